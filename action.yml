@@ -11,7 +11,7 @@ runs:
   steps:
     - id: key
       shell: bash
-      run: '"$GITHUB_ACTION_PATH/packaging/action" key'
+      run: '"$GITHUB_ACTION_PATH/tools/packaging/action" key'
     - id: cache
       uses: actions/cache/restore@v4
       with:
@@ -19,7 +19,7 @@ runs:
         key: ${{ steps.key.outputs.key }}
     - id: install
       shell: bash
-      run: '"$GITHUB_ACTION_PATH/packaging/action" install'
+      run: '"$GITHUB_ACTION_PATH/tools/packaging/action" install'
     # Saved now, so that a job whose tests fail does not compile again.
     - if: steps.cache.outputs.cache-hit != 'true'
       uses: actions/cache/save@v4

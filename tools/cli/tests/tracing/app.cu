@@ -1,5 +1,5 @@
 // The program of tracing.rs and replay.rs. Each argument names a part to run.
-#include "../../../include/cuda_sim.h"
+#include "../../../../include/cuda_sim.h"
 #include <cooperative_groups.h>
 #include <csignal>
 #include <cstdio>

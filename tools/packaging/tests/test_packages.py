@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 TOOLKITS = ROOT / ".toolkits"
 NVCC = Path(os.environ["CUDA_SIM_TEST_TOOLKIT"], "bin/nvcc")
 REQUIREMENT = os.environ.get("CUDA_SIM_TEST_REQUIREMENT")
@@ -121,7 +121,7 @@ def test_the_action_installs_a_cached_wheel(outside, vector_add):
     (runner / "cuda-sim/wheel").mkdir(parents=True)
     wheel = shutil.copy(only("dist/*.whl"), runner / "cuda-sim/wheel")
     variables = {"RUNNER_TEMP": runner, "GITHUB_PATH": runner / "path", "GITHUB_OUTPUT": runner / "output"}
-    run(ROOT / "packaging/action", "install", env=os.environ | variables)
+    run(ROOT / "tools/packaging/action", "install", env=os.environ | variables)
     assert (runner / "output").read_text() == f"wheel={wheel}\n"
     folder = Path((runner / "path").read_text().removesuffix("\n"))
     run("cuda-sim", "run", "--require-launch", "--", vector_add, prefix=folder.parent)

@@ -169,7 +169,7 @@ fn the_header_tells_whether_a_program_is_simulated() {
     for flags in [["-xc", "-std=c89", "-no-pie"], ["-xc++", "-std=c++17", "-O2"]] {
         let (mut gcc, program) = (Command::new("gcc"), format!("{SCRATCH}/simulated"));
         gcc.current_dir(env!("CARGO_MANIFEST_DIR")).args(flags).args(["-Wall", "-Wextra", "-pedantic"]);
-        expect(gcc.args(["-I../include", "tests/modules/simulated.c", "-o", &program]), 0, "");
+        expect(gcc.args(["-I../../include", "tests/modules/simulated.c", "-o", &program]), 0, "");
         assert_eq!(expect(&mut isolated(&program), 0, ""), "0\n");
         assert_eq!(expect(isolated(&program).env("LD_LIBRARY_PATH", &other), 0, ""), "0\n");
         assert_eq!(expect(isolated(&program).env("LD_PRELOAD", library()), 0, ""), "1\n");

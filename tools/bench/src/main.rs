@@ -256,7 +256,7 @@ impl Bench {
         let launch = job(Overhead::EmptyLaunches, runs)?.wall / f64::from(cuda::BATCH);
         println!("\nqueued empty launch: {:.2} us", launch * 1e6);
 
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/vector_add.cu");
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/vector_add.cu");
         let program = Toolkit::from_env()?.compile(&[source], &[])?;
         let mut peak = 0;
         let start_up = Timing::of(runs, || {

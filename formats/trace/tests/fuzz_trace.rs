@@ -11,8 +11,10 @@ const HEADER_BYTES: usize = 16;
 
 #[test]
 fn fuzz() -> anyhow::Result<()> {
-    let whole =
-        fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/tracing/version-1/process-0.trace"))?;
+    let whole = fs::read(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../tools/cli/tests/tracing/version-1/process-0.trace"
+    ))?;
     let is = |record: &[u8], name: &str| unpack(record).1.starts_with(format!("{{\"{name}\"").as_bytes());
     let (mut seeds, mut file) = (Vec::new(), whole[..PREAMBLE_BYTES].to_vec());
     for (number, record) in records(&whole).into_iter().enumerate() {

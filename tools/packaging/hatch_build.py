@@ -42,7 +42,7 @@ def lay_out(root: Path, version: str, prefix: Path) -> None:
     for binary, path in binaries.items():
         subprocess.run(["strip", "--strip-debug", "-o", place(path), binary], check=True)
     shutil.copy(root / "include/cuda_sim.h", place("include/cuda_sim.h"))
-    for file in (root / "packaging/cmake").iterdir():
+    for file in (root / "tools/packaging/cmake").iterdir():
         place(f"share/cmake/CudaSim/{file.name}").write_bytes(file.read_bytes().replace(b"@VERSION@", version.encode()))
     for shell, path in COMPLETIONS.items():
         place(path).write_bytes(subprocess.check_output([command, "completions", shell]))

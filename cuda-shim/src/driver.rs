@@ -1,18 +1,22 @@
 //! What `cuInit` sets up, once for the process: options, devices, memory and the scheduler.
 
-use crate::api::context::Context;
-use crate::error::{Error, Result};
-use crate::{check, exit, journal, report, trace};
+use std::env;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
 use options::Options;
 use options::identity::{PciAddress, uuid};
 use options::status::News;
 use simcore::check::Checker;
 use simcore::device::{Profile, Scheduler, SchedulerConfig};
+use simcore::exec::{Engine, Simd};
 use simcore::memory::Memory;
 use simcore::record::Recorder;
-use std::env;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+
+use crate::api::context::Context;
+use crate::error::{Error, Result};
+use crate::{check, exit, journal, report, trace};
 
 static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
 static FORKED: AtomicBool = AtomicBool::new(false);
@@ -83,8 +87,16 @@ impl Driver {
         let (checker, recorder) = (check::start(&options), trace::start(&options));
         let scheduler = Scheduler::new(SchedulerConfig {
             host_threads: options.host_threads(),
-            engine: options.engine,
-            simd: options.simd,
+            engine: match options.engine {
+                options::Engine::Auto => Engine::Auto,
+                options::Engine::Interpreter => Engine::Interpreter,
+                options::Engine::Jit => Engine::Jit,
+            },
+            simd: match options.simd {
+                options::Simd::Portable => Simd::Portable,
+                options::Simd::Avx2 => Simd::Avx2,
+                options::Simd::Avx512 => Simd::Avx512,
+            },
             kernel_timeout: options.kernel_timeout,
             seed: options.seed,
             on_launch_end: report::launch_ended,

@@ -66,7 +66,9 @@ fn ranges() -> Option<Vec<String>> {
 }
 
 fn selects(kernel: &Kernel, number: u64) -> bool {
-    let is_selected = driver().is_ok_and(|driver| driver.options.selection.has(&kernel.info.name, number));
+    let is_selected = driver().is_ok_and(|driver| {
+        driver.options.selection.has(&kernel.info.name, simcore::module::demangle, number)
+    });
     if is_selected {
         exit::note(News::Traced);
     }

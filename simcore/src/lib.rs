@@ -7,10 +7,11 @@ pub mod fault;
 mod ir;
 mod isa;
 mod jit;
-pub mod launch;
 mod lower;
 pub mod memory;
 pub mod module;
 pub mod record;
 pub mod tensor_map;
 pub mod texture;
+
+pub use launch;

@@ -1,5 +1,13 @@
 //! Execution control: launching kernels.
 
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use options::status::News;
+use simcore::device::{self as sim, Gpu, Refusal};
+use simcore::launch::{Dim3, Launch};
+use simcore::module::KernelInfo;
+
 use super::event::{self, Event};
 use super::function::{self, Function, Settings};
 use super::graph::capture;
@@ -10,12 +18,6 @@ use crate::ffi::In;
 use crate::handle::Handle;
 use crate::image::machine_code;
 use crate::{check, exit, report};
-use options::status::News;
-use simcore::device::{self as sim, Refusal};
-use simcore::launch::{Dim3, Launch};
-use simcore::module::KernelInfo;
-use std::ffi::c_void;
-use std::sync::Arc;
 
 /// An array with a pointer to each argument.
 pub type Arguments = In<In<u8>>;
@@ -265,7 +267,7 @@ impl KernelCall {
         if let Some(shape) = launch.cluster.filter(|_| info.cluster.counts_grid) {
             launch.grid = launch.grid.zip(shape, u32::saturating_mul);
         }
-        let admitted = profile
+        let admitted = Gpu(&profile)
             .admit(info, &footprint, &launch)
             .or_else(|refusal| if is_excused(&refusal) { Ok(0) } else { Err(refusal) });
         if let Err(refusal) = admitted {

@@ -31,14 +31,13 @@ pub fn add(image: &Image, options: &Options) {
 pub fn save(options: &Options, is_over: bool) {
     let Some(path) = &options.coverage else { return };
     let mut counted = COUNTED.lock();
-    let points =
-        counted.images.iter().flat_map(|image| &image.functions).flat_map(|function| &function.points);
-    let counts = points.flat_map(|point| point.outcomes().unwrap_or([point.threads(); 2]));
+    let points = counted.images.iter().flat_map(|image| image.counts()).flat_map(|(_, points)| points);
+    let counts = points.flat_map(|point| point.outcomes.unwrap_or([point.threads; 2]));
     let reached = counts.fold([0; 2], |[all, reached], count| [all + 1, reached + usize::from(count > 0)]);
     if std::mem::replace(&mut counted.saved, reached) == reached && !is_over {
         return;
     }
-    let coverage = LineCoverage::of(counted.images.iter().map(|image| &**image));
+    let coverage = LineCoverage::of(counted.images.iter().flat_map(|image| image.counts()));
     let written = match PART.as_ref().filter(|_| exit::status_folder() == path.parent()) {
         Some(part) => coverage.hand_in(part),
         None => {

@@ -3,16 +3,18 @@
 //! An `assert` or a `trap` is how a kernel tells its program of an error, and tests provoke those on purpose. So such a
 //! fault is a finding only if no call ever returns its error.
 
+use std::sync::{Arc, Weak};
+
+use options::status::News;
+use parking_lot::Mutex;
+use simcore::check::{Finding, Kind, explain};
+use simcore::device as sim;
+use simcore::fault::{Fault, FaultKind};
+
 use super::{checker, findings};
 use crate::api::context::{self, Context};
 use crate::handle::{Handle, Object};
 use crate::{exit, report};
-use options::status::News;
-use parking_lot::Mutex;
-use simcore::check::{Finding, Kind};
-use simcore::device as sim;
-use simcore::fault::{Fault, FaultKind};
-use std::sync::{Arc, Weak};
 
 struct Aborts {
     /// Each `assert` or `trap` that has ended a context.
@@ -27,7 +29,7 @@ static ABORTS: Mutex<Aborts> = Mutex::new(Aborts { raised: Vec::new(), seen: Vec
 pub fn report(fault: &Fault, context: &Arc<sim::Context>, is_reported: bool) {
     let reason = if fault.kind == FaultKind::Cancelled { "--kernel-timeout was reached: " } else { "" };
     let is_on = |kind: Kind| checker().is_some_and(|checker| checker.is_on(kind.check()));
-    match Finding::of_fault(fault).filter(|finding| finding.kind != Kind::Timeout || is_on(finding.kind)) {
+    match explain::fault(fault).filter(|finding| finding.kind != Kind::Timeout || is_on(finding.kind)) {
         _ if is_reported => {}
         None => report::error(format_args!("{reason}{fault}")),
         Some(finding) if finding.kind == Kind::UnseenError => {

@@ -6,16 +6,18 @@ pub mod findings;
 pub mod prebuilt;
 mod stack;
 
-use crate::driver::driver;
-use crate::{exit, report, thread};
+use std::fmt::Display;
+use std::sync::Arc;
+
 use options::Options;
 use options::status::News;
-use simcore::check::{Check, CheckConfig, Checker, Finding, Kind, Site};
+use simcore::check::{Check, CheckConfig, Checker, Finding, Kind, Site, explain};
 use simcore::device::{Place, Shape};
 use simcore::memory::Region;
 use simcore::module::Kernel;
-use std::fmt::Display;
-use std::sync::Arc;
+
+use crate::driver::driver;
+use crate::{exit, report, thread};
 
 pub fn start(options: &Options) -> Option<Arc<Checker>> {
     let (checks, seed) = (Some(options.checks).filter(|checks| !checks.is_empty())?, options.seed);
@@ -29,7 +31,7 @@ pub fn checker() -> Option<&'static Arc<Checker>> {
 
 fn selects(kernel: &Kernel, number: u64) -> bool {
     let Ok(driver) = driver() else { return true };
-    let is_selected = driver.options.selection.has(&kernel.info.name, number);
+    let is_selected = driver.options.selection.has(&kernel.info.name, simcore::module::demangle, number);
     if is_selected {
         exit::note(News::Checked);
     }
@@ -56,25 +58,25 @@ fn find(check: Check, describe: impl FnOnce(Site) -> Finding) {
 
 pub fn bad_free(address: u64) {
     let Ok(driver) = driver() else { return };
-    find(Check::Mem, |site| Finding::of_bad_free(&driver.memory, address, site));
+    find(Check::Mem, |site| explain::bad_free(&driver.memory, address, site));
 }
 
 /// One side of a copy or a fill has been refused.
 pub fn bad_transfer(side: &str, place: Place, shape: Shape) {
     let Ok(driver) = driver() else { return };
-    find(Check::Mem, |site| Finding::of_bad_transfer(&driver.memory, side, place, shape, site));
+    find(Check::Mem, |site| explain::bad_transfer(&driver.memory, side, place, shape, site));
 }
 
 pub fn overlapping_copy(target: u64) {
     let Ok(driver) = driver() else { return };
     let subject = "the target of a copy overlaps its source, and";
-    find(Check::Mem, |site| Finding::at_address(Some(Kind::BadCopy), subject, &driver.memory, target, site));
+    find(Check::Mem, |site| explain::at_address(Some(Kind::BadCopy), subject, &driver.memory, target, site));
 }
 
 /// The program has not freed a region by the end of its context.
 pub fn leak(region: &Region) {
     if let Some(checker) = checker().filter(|checker| checker.is_on(Check::Leak)) {
-        Finding::of_leak(region).into_iter().for_each(|finding| checker.report(finding));
+        explain::leak(region).into_iter().for_each(|finding| checker.report(finding));
     }
 }
 

@@ -83,7 +83,8 @@ impl Link {
             (Input::Ptx, ImageKind::Ptx) => {
                 let image =
                     Image::link(vec![text_of(bytes)?]).map_err(|error| Failure::of_ptx(&error, false))?;
-                remedy::check_target(&image, self.target.capability).map_err(Failure::of_wrong_target)?;
+                remedy::check_target(image.target(), image.kernel_names(), self.target.capability)
+                    .map_err(Failure::of_wrong_target)?;
                 return Ok(image.into_texts());
             }
             (Input::Cubin, ImageKind::Cubin)

@@ -97,7 +97,7 @@ impl Code {
     fn from_text(text: String, driver: &Driver) -> Result<Self, Failure> {
         let image = Image::link(vec![text]).map_err(|error| Failure::of_ptx(&error, false))?;
         image.check_complete().map_err(|error| Failure::of_ptx(&error, false))?;
-        let fits = remedy::check_target(&image, driver.profile.architecture());
+        let fits = remedy::check_target(image.target(), image.kernel_names(), driver.profile.architecture());
         fits.or_else(|error| {
             libraries::is_caller_misled().then_some(()).ok_or(Failure::of_wrong_target(error))
         })?;

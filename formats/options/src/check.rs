@@ -2,9 +2,8 @@
 
 use crate::value::choice;
 use regex_lite::Regex;
+use reports::{Check, Checks};
 use reports::{Report, Suppressions};
-use simcore::check::{Check, Checks};
-use simcore::module::demangle;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -18,7 +17,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn has(&self, mangled: &str, number: u64) -> bool {
+    pub fn has(&self, mangled: &str, demangle: fn(&str) -> String, number: u64) -> bool {
         self.launches.as_ref().is_none_or(|launches| launches.contains(&number))
             && self
                 .kernel

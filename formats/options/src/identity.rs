@@ -1,6 +1,6 @@
 //! What names the simulated driver and its devices, on which the Driver API, NVML and `nvidia-smi` must agree.
 
-use simcore::device::{Attribute, Profile};
+use profile::{Attribute, Profile};
 
 /// The release of CUDA whose API the library has.
 pub const CUDA_VERSION: i32 = 13050;

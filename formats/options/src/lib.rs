@@ -10,16 +10,16 @@ mod value;
 pub use check::Selection;
 pub use tracing::Tracing;
 
+use profile::Profile;
+use reports::Checks;
 use reports::{Report, Suppressions};
-use simcore::check::Checks;
-use simcore::device::Profile;
-use simcore::exec::{Engine, Simd};
 use status::News;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
+pub use value::{Engine, Simd};
 use value::{choice, count, profile, ptx_files, regex, seconds, size, switch};
 
 const MOST_DEVICES: usize = 64;

@@ -1,8 +1,7 @@
 //! Which compiler flag or option would let code run, for the library's messages and for `inspect`.
 
 use fatbin::{Arch, Error, Missing, NewerPtx, Variant};
-use simcore::device::Profile;
-use simcore::module::Image;
+use profile::Profile;
 use std::path::Path;
 
 /// Says why an image has no PTX to run, and what to do about it.
@@ -41,9 +40,12 @@ pub fn newer_ptx_in(file: &Path) -> NewerPtx {
     if is_known { NewerPtx::BesideCubin } else { NewerPtx::OfSameFamily }
 }
 
-/// Checks PTX that came as plain text against a GPU. From a fatbin, only PTX that fits is taken.
-pub fn check_target(image: &Image, gpu: u32) -> Result<(), Error> {
-    let (capability, suffix) = image.target();
+/// Checks the `.target` of PTX that came as plain text against a GPU. From a fatbin, only PTX that fits is taken.
+pub fn check_target<'a>(
+    (capability, suffix): (u32, Option<char>),
+    kernels: impl Iterator<Item = &'a str>,
+    gpu: u32,
+) -> Result<(), Error> {
     let variant = match suffix {
         None => Variant::Baseline,
         Some('f') => Variant::Family,
@@ -53,6 +55,6 @@ pub fn check_target(image: &Image, gpu: u32) -> Result<(), Error> {
     if arch.ptx_runs_on(gpu) {
         return Ok(());
     }
-    let kernels = image.kernel_names().map(String::from).collect();
+    let kernels = kernels.map(String::from).collect();
     Err(Error::WrongGpu(Missing { gpu, ptx: vec![arch], cubins: Vec::new(), has_lto_ir: false, kernels }))
 }

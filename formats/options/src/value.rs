@@ -1,7 +1,7 @@
 //! Reads the values of options. Each error says what to give instead.
 
+use profile::Profile;
 use regex_lite::Regex;
-use simcore::device::Profile;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::path::PathBuf;
@@ -79,4 +79,20 @@ pub fn seconds(value: &OsStr) -> Result<Duration, String> {
 
 pub fn regex(value: &OsStr) -> Result<Regex, String> {
     Regex::new(&value.to_string_lossy()).map_err(|error| format!("it is no regular expression: {error}"))
+}
+
+/// The values of `--engine`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Auto,
+    Interpreter,
+    Jit,
+}
+
+/// The values of `--simd`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Simd {
+    Portable,
+    Avx2,
+    Avx512,
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use simcore::module::Coverage;
 
 use crate::Part;
 use crate::source::is_library;
@@ -27,27 +27,33 @@ struct Line {
     branches: Vec<[u64; 2]>,
 }
 
+/// The counts at one point of a function.
+pub struct Point<'a> {
+    /// Files and lines, from the innermost inlined function outwards. There is at least one.
+    pub source: &'a [(Arc<str>, u32)],
+    pub threads: u64,
+    /// How many threads took the branch there, if there is one, and how many did not.
+    pub outcomes: Option<[u64; 2]>,
+}
+
 impl LineCoverage {
-    /// Leaves out the toolkit's and the system's headers.
-    pub fn of<'a>(images: impl IntoIterator<Item = &'a Coverage>) -> Self {
+    /// Sums the points of functions, which are given by their mangled names and have at least one point each. It leaves out
+    /// the toolkit's and the system's headers.
+    pub fn of<'a>(functions: impl IntoIterator<Item = (&'a str, Vec<Point<'a>>)>) -> Self {
         let mut all = Self::default();
-        for function in images.into_iter().flat_map(|image| &image.functions) {
+        for (name, points) in functions {
             let mut own = Self::default();
-            for point in &function.points {
+            for point in &points {
                 // An inlined line counts for the lines that call it too, and a line has the count of its busiest part.
                 for (depth, (file, number)) in point.source.iter().enumerate() {
                     let line = own.0.entry(file.to_string()).or_default().lines.entry(*number).or_default();
-                    line.threads = line.threads.max(point.threads());
-                    line.branches.extend(point.outcomes().filter(|_| depth == 0));
+                    line.threads = line.threads.max(point.threads);
+                    line.branches.extend(point.outcomes.filter(|_| depth == 0));
                 }
             }
-            let first = &function.points[0];
+            let first = &points[0];
             let (file, line) = &first.source[first.source.len() - 1];
-            own.0
-                .entry(file.to_string())
-                .or_default()
-                .functions
-                .insert(function.name.clone(), (*line, first.threads()));
+            own.0.entry(file.to_string()).or_default().functions.insert(name.into(), (*line, first.threads));
             all.merge(own);
         }
         all.0.retain(|file, _| !is_library(file));

@@ -1,7 +1,7 @@
 //! The JSON report. docs/checking.md has its fields.
 
+use crate::Site;
 use serde_json::{Value, json};
-use simcore::check::Site;
 
 use crate::source::main_frame;
 use crate::{Entry, Ledger};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use crate::{Check, Checks, Finding};
 use serde::{Deserialize, Serialize};
-use simcore::check::{Check, Checks, Finding};
 use strum::IntoEnumIterator;
 
 use crate::text::{counted, headline, plain};

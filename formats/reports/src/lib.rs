@@ -1,7 +1,10 @@
 //! What becomes of findings and coverage: folding, suppression, merging over a process tree, and the formats for
 //! people and for CI. It knows nothing of how kernels run.
 
+#![forbid(unsafe_code)]
+
 mod coverage;
+mod finding;
 mod json;
 mod junit;
 mod ledger;
@@ -14,7 +17,8 @@ mod text;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub use coverage::LineCoverage;
+pub use coverage::{LineCoverage, Point};
+pub use finding::{Check, Checks, Finding, Frame, Kind, Site};
 pub use ledger::{Entry, Ledger, Recorded};
 pub use parts::{Part, SharedFile};
 pub use source::{is_library, quote, source_text};

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use crate::{Kind, Site};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use simcore::check::{Kind, Site};
 use strum::IntoEnumIterator;
 
 use crate::source::main_frame;

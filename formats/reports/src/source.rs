@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use simcore::check::{Finding, Frame, Site};
+use crate::{Finding, Frame, Site};
 
 /// A line is looked for in this much of a file, and is cut to this many characters.
 const MOST_FILE_BYTES: u64 = 64 << 20;

@@ -3,9 +3,9 @@
 use std::io::Read;
 use std::path::Path;
 
+use crate::{Check, Finding, Kind};
 use regex_lite::Regex;
 use serde::{Deserialize, Deserializer};
-use simcore::check::{Check, Finding, Kind};
 
 const VERSION: i64 = 1;
 const MOST_BYTES: u64 = 1 << 20;
@@ -121,7 +121,7 @@ impl Suppressions {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use simcore::check::{Frame, Site};
+    use crate::{Frame, Site};
 
     fn parse(text: &str) -> Result<Suppressions, String> {
         let mut suppressions = Suppressions::default();

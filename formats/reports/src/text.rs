@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use simcore::check::{Finding, Frame, Site};
+use crate::{Finding, Frame, Site};
 
 use crate::source::main_frame;
 

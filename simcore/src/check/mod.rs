@@ -5,7 +5,7 @@
 
 mod annex;
 mod clock;
-mod finding;
+pub mod explain;
 mod history;
 mod kernel;
 mod race;
@@ -16,21 +16,21 @@ mod transfer;
 
 use std::sync::Arc;
 
+use launch::StreamInfo;
 use parking_lot::{Mutex, MutexGuard};
+use timeline::{Timeline, Work};
 
-pub use finding::{Check, Checks, Finding, Frame, Kind, Site};
+use crate::exec::Oversight;
+use crate::launch::Launch;
+use crate::memory::{Physical, Region};
+use crate::module::{Kernel, LoadError};
+
+pub use reports::{Check, Checks, Finding, Frame, Kind, Site};
 
 pub(crate) use annex::{Annex, Story};
 pub(crate) use subject::Subject;
 pub(crate) use timeline::{Order, Task};
 pub(crate) use transfer::Planned;
-
-use crate::device::Line;
-use crate::exec::Oversight;
-use crate::launch::Launch;
-use crate::memory::{Physical, Region};
-use crate::module::{Kernel, LoadError};
-use timeline::{Timeline, Work};
 
 /// Says where something was done. That is slow to work out, and seldom asked.
 pub type Witness = Arc<dyn Fn() -> Site + Send + Sync>;
@@ -115,7 +115,7 @@ impl Checker {
 
     pub(crate) fn plan_launch(
         self: &Arc<Self>,
-        line: Line,
+        line: StreamInfo,
         parent: Option<&Task>,
         kernel: &Arc<Kernel>,
         launch: &Launch,

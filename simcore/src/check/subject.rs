@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Site;
+use crate::check::explain;
 use crate::exec::{Exit, Role};
 use crate::ir::{BlockId, Origin};
 use crate::isa::Traits;
@@ -152,6 +153,6 @@ impl Run {
 
     pub fn site(&self, spot: Spot, block: u64, thread: u32) -> Site {
         let (name, location) = (&self.subject.kernel.info.name, self.subject.locate(spot));
-        Site::in_kernel(name, location, self.position(block), self.block.position(thread.into()))
+        explain::site_in_kernel(name, location, self.position(block), self.block.position(thread.into()))
     }
 }

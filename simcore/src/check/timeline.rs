@@ -5,14 +5,16 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use launch::StreamInfo;
 use rustc_hash::FxHashMap;
 
 use super::history::{Horizon, Stamp};
 use super::subject::Run;
 use super::{Site, Witness};
-use crate::device::{Line, StreamKind};
+use crate::device::StreamKind;
 
 /// Past this many tasks that the host has not waited for, the older half count as ordered before all others.
 const MOST_TASKS: usize = 1 << 14;
@@ -52,7 +54,7 @@ pub enum Work {
 pub struct Task {
     /// One for each block.
     pub serials: Range<u64>,
-    pub line: Line,
+    pub line: StreamInfo,
     /// Its first serial number, or that of the kernel that launched it.
     position: u64,
     order: Order,
@@ -103,7 +105,7 @@ pub struct Timeline {
 
 impl Timeline {
     /// Makes a stream follow what its kind implies, and `other`. Gives all that it then follows.
-    pub fn follow(&mut self, line: Line, other: Option<&Order>) -> Order {
+    pub fn follow(&mut self, line: StreamInfo, other: Option<&Order>) -> Order {
         let (context, tail) =
             (self.contexts.entry(line.context).or_default(), self.tails.entry(line.stream).or_default());
         other.inspect(|other| tail.join(other));
@@ -127,7 +129,7 @@ impl Timeline {
     }
 
     /// What a kernel launches takes that kernel's place in the stream.
-    pub(super) fn add(&mut self, line: Line, parent: Option<&Task>, work: Work) -> Arc<Task> {
+    pub(super) fn add(&mut self, line: StreamInfo, parent: Option<&Task>, work: Work) -> Arc<Task> {
         if self.tasks.len() >= MOST_TASKS {
             self.tasks.drain(..MOST_TASKS / 2);
             self.prune();

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use launch::StreamInfo;
+
 use super::history::{Agent, History, Stamp, Verdict, View};
 use super::race::{Race, verb};
 use super::shadow::pieces;
 use super::subject::Spot;
 use super::timeline::{Precedence, Work};
 use super::{Check, Checker, Finding, Kind, Task};
-use crate::device::{Buffer, Line};
+use crate::check::explain::About;
+use crate::device::Buffer;
 use crate::exec::Use;
 use crate::isa::ThreadScope;
 use crate::memory::{self, Memory, Region, grouped};
@@ -63,7 +66,7 @@ fn parts(
 }
 
 impl Checker {
-    pub(crate) fn plan_transfer(self: &Arc<Self>, line: Line, parent: Option<&Task>) -> Planned {
+    pub(crate) fn plan_transfer(self: &Arc<Self>, line: StreamInfo, parent: Option<&Task>) -> Planned {
         let witness = parent.is_none().then(self.config.witness);
         Planned {
             checker: Arc::clone(self),
@@ -72,7 +75,11 @@ impl Checker {
     }
 
     /// The result is to be called when the stream frees the region.
-    pub(crate) fn plan_free(self: &Arc<Self>, line: Line, region: Arc<Region>) -> impl FnOnce() + use<> {
+    pub(crate) fn plan_free(
+        self: &Arc<Self>,
+        line: StreamInfo,
+        region: Arc<Region>,
+    ) -> impl FnOnce() + use<> {
         let planned = self.plan_transfer(line, None);
         move || planned.free(&region)
     }

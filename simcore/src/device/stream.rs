@@ -1,5 +1,13 @@
 //! Streams and events, as the host uses them.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use launch::{StreamInfo, StreamKind};
+use trace::event;
+
 use super::queue::{Marker, Run, Work};
 use super::{Buffer, Context, Place, Shape};
 use crate::check::{Checker, LaunchPlan, Order};
@@ -10,30 +18,6 @@ use crate::launch::Launch;
 use crate::memory::Region;
 use crate::module::Kernel;
 use crate::record::{Frontier, Recorder, Recording, Ticket};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
-use std::time::Instant;
-use trace::event;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StreamKind {
-    /// A context's default stream. It and the context's blocking streams wait for each other.
-    Legacy,
-    /// An ordinary or per-thread stream.
-    Blocking,
-    NonBlocking,
-    /// Holds parts of another stream's work. Adding to it never blocks, so a worker may.
-    Internal,
-}
-
-/// A stream, as the checks and the trace know it.
-#[derive(Clone, Copy)]
-pub(crate) struct Line {
-    pub stream: u64,
-    pub kind: StreamKind,
-    pub context: usize,
-    pub device: u32,
-}
 
 /// When [`Stream::run_steps`] calls its task again.
 pub enum Next {
@@ -116,9 +100,9 @@ impl Stream {
         self.submit(work, None).map(drop)
     }
 
-    pub(super) fn line(&self) -> Line {
+    pub(super) fn info(&self) -> StreamInfo {
         let (context, device) = (self.context.key(), self.context.resources.device());
-        Line { stream: self.id, kind: self.kind, context, device }
+        StreamInfo { stream: self.id, kind: self.kind, context, device }
     }
 
     pub(super) fn checker(&self) -> Option<&Arc<Checker>> {
@@ -138,12 +122,12 @@ impl Stream {
         let (recorder, parent) =
             (self.recorder()?, parent.and_then(|run| Some(&run.grid.recording()?.ticket)));
         let ranges = recorder.admit(parent)?;
-        Some(recorder.queue(self.line(), parent, ranges, describe(recorder)?))
+        Some(recorder.queue(self.info(), parent, ranges, describe(recorder)?))
     }
 
     /// For the checks: all that new work in the stream follows, once it also follows `other`.
     pub(super) fn order_after(&self, other: Option<&Order>) -> Option<Order> {
-        self.checker().map(|checker| checker.timeline().follow(self.line(), other))
+        self.checker().map(|checker| checker.timeline().follow(self.info(), other))
     }
 
     fn kernel_work(
@@ -159,7 +143,7 @@ impl Stream {
         let (grid_size, block_size) = (launch.grid, launch.block);
         let mut plan = match self.checker() {
             Some(checker) => checker.plan_launch(
-                self.line(),
+                self.info(),
                 parent.and_then(|run| run.task.as_deref()),
                 &kernel,
                 &launch,
@@ -211,7 +195,7 @@ impl Stream {
         region: Arc<Region>,
         release: impl FnOnce() + Send + 'static,
     ) -> Result<(), StreamError> {
-        let check = self.checker().map(|checker| checker.plan_free(self.line(), region));
+        let check = self.checker().map(|checker| checker.plan_free(self.info(), region));
         self.run_on_device(move |_| {
             check.into_iter().for_each(|check| check());
             release();
@@ -260,7 +244,7 @@ impl Stream {
     pub fn record(self: &Arc<Self>) -> Result<Event, StreamError> {
         let time = Arc::new(OnceLock::new());
         let marker = self.submit(Work::Mark(Some(Arc::clone(&time))), None)?;
-        let frontier = self.recorder().map(|recorder| recorder.order().frontier(self.line()).clone());
+        let frontier = self.recorder().map(|recorder| recorder.order().frontier(self.info()).clone());
         Ok(Event { marker, time, order: self.order_after(None), frontier })
     }
 
@@ -268,7 +252,7 @@ impl Stream {
     pub fn wait_for(self: &Arc<Self>, event: &Event) -> Result<(), StreamError> {
         self.order_after(event.order.as_ref());
         if let Some((recorder, frontier)) = self.recorder().zip(event.frontier.as_ref()) {
-            recorder.order().frontier(self.line()).merge(frontier);
+            recorder.order().frontier(self.info()).merge(frontier);
         }
         self.submit(Work::Mark(None), Some(event.marker.clone())).map(drop)
     }
@@ -278,7 +262,7 @@ impl Stream {
         self.order_after(
             self.checker().map(|checker| checker.timeline().all_in(self.context.key())).as_ref(),
         );
-        self.recorder().inspect(|recorder| recorder.order().follow_context(self.line()));
+        self.recorder().inspect(|recorder| recorder.order().follow_context(self.info()));
         let mut pending = self.context.scheduler.pending_in(&self.context).into_iter();
         pending.try_for_each(|marker| self.submit(Work::Mark(None), Some(marker)).map(drop))
     }

@@ -136,7 +136,7 @@ fn launches_are_checked_against_the_device_and_the_kernel() {
         };
         let launch =
             Launch { grid, block, cluster: None, cooperative: false, dynamic_shared_bytes, params: vec![] };
-        profile.admit(&kernel, &Footprint::new(&kernel, &profile), &launch)
+        Gpu(&profile).admit(&kernel, &Footprint::new(&kernel, &profile), &launch)
     };
     let one = Dim3::new(1, 1, 1);
     assert_eq!(admit(None, one, Dim3::new(32, 32, 1), 0), Ok(2 * 108));

@@ -81,7 +81,7 @@ impl Stream {
 
     fn plan_check(&self, parent: Option<&Run>) -> Option<(Planned, Arc<Memory>)> {
         Some((
-            self.checker()?.plan_transfer(self.line(), parent.and_then(|run| run.task.as_deref())),
+            self.checker()?.plan_transfer(self.info(), parent.and_then(|run| run.task.as_deref())),
             Arc::clone(&self.context.resources.memory),
         ))
     }

@@ -165,7 +165,7 @@ impl Thread<'_, '_> {
             max_dynamic_shared_bytes: most.saturating_sub(kernel.info.static_shared_bytes),
             ..Footprint::new(&kernel.info, &environment.profile)
         };
-        match environment.profile.admit(&kernel.info, &footprint, &launch) {
+        match launch::Gpu(&environment.profile).admit(&kernel.info, &footprint, &launch) {
             _ if !is_read => self.status(INVALID_VALUE),
             Ok(resident_blocks) => self.queue(Child::Kernel { kernel, launch, resident_blocks }, stream),
             Err(Refusal::Registers { .. } | Refusal::Resources) => self.status(OUT_OF_RESOURCES),

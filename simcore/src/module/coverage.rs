@@ -14,41 +14,44 @@ use crate::exec::Counter;
 
 #[derive(Default)]
 pub struct Coverage {
-    pub functions: Vec<CoveredFunction>,
+    functions: Vec<CoveredFunction>,
     /// By unit, and by the offset of the instruction that follows.
     counters: FxHashMap<(u32, u32), (Arc<Counter>, bool)>,
 }
 
-pub struct CoveredFunction {
+struct CoveredFunction {
     /// Mangled.
-    pub name: String,
+    name: String,
     /// In the order of the text. There is at least one.
-    pub points: Vec<Point>,
+    points: Vec<Point>,
 }
 
 /// The start of a run of instructions that share a source position, or a branch.
-pub struct Point {
+struct Point {
     /// Files and lines, from the innermost inlined function outwards. There is at least one.
-    pub source: Vec<(Arc<str>, u32)>,
+    source: Vec<(Arc<str>, u32)>,
     /// For a branch, whether its guard is negated.
     negated: Option<bool>,
     counter: Arc<Counter>,
 }
 
 impl Point {
-    pub fn threads(&self) -> u64 {
-        self.counter.reached.load(Relaxed)
-    }
-
-    /// For a branch, how many threads took it, and how many did not.
-    pub fn outcomes(&self) -> Option<[u64; 2]> {
-        let set = self.counter.set.load(Relaxed);
-        let clear = self.threads().saturating_sub(set);
-        self.negated.map(|negated| if negated { [clear, set] } else { [set, clear] })
+    fn counts(&self) -> reports::Point<'_> {
+        let (threads, set) = (self.counter.reached.load(Relaxed), self.counter.set.load(Relaxed));
+        let clear = threads.saturating_sub(set);
+        let outcomes = self.negated.map(|negated| if negated { [clear, set] } else { [set, clear] });
+        reports::Point { source: &self.source, threads, outcomes }
     }
 }
 
 impl Coverage {
+    /// Each function's mangled name, and the counts at its points so far.
+    pub fn counts(&self) -> impl Iterator<Item = (&str, Vec<reports::Point<'_>>)> {
+        self.functions
+            .iter()
+            .map(|function| (&*function.name, function.points.iter().map(Point::counts).collect()))
+    }
+
     pub(super) fn of(image: &Image) -> Self {
         let mut coverage = Self::default();
         for (number, unit) in (0..).zip(&image.units) {

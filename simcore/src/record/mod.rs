@@ -12,18 +12,18 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::time::Instant;
 
+use ::launch::StreamInfo;
+use order::Order;
 use parking_lot::{Mutex, MutexGuard};
 use trace::Writer;
 use trace::event::{Allocation, Detail, Done, Event, MemoryKind, Task, Work};
 
+use crate::memory::{Kind, Region};
+use crate::module::Kernel;
+
 pub(crate) use launch::Recording;
 pub(crate) use order::Frontier;
 pub(crate) use sheet::Sheet;
-
-use crate::device::Line;
-use crate::memory::{Kind, Region};
-use crate::module::Kernel;
-use order::Order;
 
 /// A file that a kernel was compiled from.
 pub struct Source {
@@ -87,13 +87,13 @@ impl Recorder {
     /// For work that has been admitted with these ranges.
     pub(crate) fn queue(
         self: &Arc<Self>,
-        line: Line,
+        line: StreamInfo,
         parent: Option<&Ticket>,
         ranges: Vec<String>,
         work: Work,
     ) -> Ticket {
         let (id, after) = self.order().add(line, parent.map(|parent| parent.id));
-        let (Line { device, stream, .. }, queued) = (line, self.writer().now());
+        let (StreamInfo { device, stream, .. }, queued) = (line, self.writer().now());
         self.writer().event(&Event::Task(Task {
             id,
             device,

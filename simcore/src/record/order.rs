@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use launch::StreamInfo;
 use rustc_hash::FxHashMap;
 
-use crate::device::{Line, StreamKind};
+use crate::device::StreamKind;
 
 /// The last task of each stream that something waits for, leaving out those that these wait for themselves.
 #[derive(Clone, Default)]
@@ -34,7 +35,7 @@ pub struct Order {
 
 impl Order {
     /// What new work in a stream waits for.
-    pub fn frontier(&mut self, line: Line) -> &mut Frontier {
+    pub fn frontier(&mut self, line: StreamInfo) -> &mut Frontier {
         let Streams { legacy, blocking, others } = self.by_context.entry(line.context).or_default();
         match line.kind {
             StreamKind::Legacy => {
@@ -46,7 +47,7 @@ impl Order {
         }
     }
 
-    pub fn follow_context(&mut self, line: Line) {
+    pub fn follow_context(&mut self, line: StreamInfo) {
         let Streams { legacy, blocking, others } = self.by_context.entry(line.context).or_default();
         let mut all = legacy.clone();
         blocking.values().chain(others.values()).for_each(|frontier| all.merge(frontier));
@@ -54,7 +55,7 @@ impl Order {
     }
 
     /// Gives a new task's id, and the tasks that it waits for. A kernel's child has no place of its own in the stream.
-    pub fn add(&mut self, line: Line, parent: Option<u64>) -> (u64, Vec<u64>) {
+    pub fn add(&mut self, line: StreamInfo, parent: Option<u64>) -> (u64, Vec<u64>) {
         let id = self.tasks;
         self.tasks += 1;
         if let Some(parent) = parent {

@@ -7,8 +7,8 @@ mod ffi;
 mod queries;
 
 use ffi::{Error, Out, Text};
+use profile::Attribute::*;
 use queries::{self as q, Device, MemoryV2, PciInfo};
-use simcore::device::Attribute::*;
 
 /// Exports each body under all its names.
 macro_rules! export {

@@ -3,7 +3,7 @@
 use crate::ffi::{Error, Result};
 use options::Options;
 use options::identity::{self, PciAddress};
-use simcore::device::{Attribute, Profile};
+use profile::{Attribute, Profile};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 

@@ -103,7 +103,7 @@ impl Input<'_> {
         let image = Image::link(self.units(gpu)?);
         let image = image.map_err(|error| Problem { message: error.to_string(), kernels: Vec::new() })?;
         if let Self::Text(_) = self {
-            remedy::check_target(&image, gpu)?;
+            remedy::check_target(image.target(), image.kernel_names(), gpu)?;
         }
         Ok(image)
     }

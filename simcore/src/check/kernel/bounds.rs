@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::tally::Key;
 use super::{Finding, Kind, Watcher};
 use crate::check::Check;
+use crate::check::explain::{self, About};
 use crate::check::race::verb;
 use crate::check::shadow::Shadow;
 use crate::check::transfer::{place_in, space_of};
@@ -221,7 +222,7 @@ impl Watcher {
             };
             let variables = if is_shared { watcher.variables_near(stray.address) } else { &[] };
             let Some(area) = area.or(variables.iter().min_by_key(distance).map(|area| &**area)) else {
-                return Finding::at_address(
+                return explain::at_address(
                     None,
                     &stray.subject(),
                     watcher.run.subject.kernel.memory(),

@@ -8,9 +8,9 @@ use super::taint::ByteTaint;
 use super::tally::Key;
 use super::undefined::{Place, Purpose};
 use super::view::Change;
-use super::{Finding, Kind, Watcher};
+use super::{Kind, Watcher};
 use crate::check::history::Agent;
-use crate::check::{Check, Witness};
+use crate::check::{Check, Witness, explain};
 use crate::exec::observe::Step;
 use crate::exec::{Event, Flow, MbarrierUse, Role, Use, WARP, Warp};
 use crate::ir::{Origin, Space};
@@ -55,7 +55,7 @@ impl Watcher {
                 Event::BadFree(address) => {
                     self.has_explained_fault = self.checker.is_on(Check::Mem);
                     self.note(Key::new(Kind::BadFree, self.spot(&warp, origin)), &warp, |watcher, site| {
-                        Finding::of_bad_free(watcher.run.subject.kernel.memory(), address, site)
+                        explain::bad_free(watcher.run.subject.kernel.memory(), address, site)
                     });
                 }
                 Event::Push { start, bytes } => {

@@ -1,9 +1,10 @@
 //! Whether a device accepts a launch.
 
-use super::{Attribute, Footprint, Profile};
-use crate::launch::{Dim3, Launch};
-use crate::module::KernelInfo;
 use std::fmt;
+
+use profile::Attribute;
+
+use crate::{Dim3, Footprint, Gpu, KernelInfo, Launch};
 
 /// Why a launch is refused. Displays as a clause about the launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +66,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl Profile {
+impl Gpu<'_> {
     /// Checks a launch, and gives the number of its blocks that the device holds at once.
     pub fn admit(&self, kernel: &KernelInfo, footprint: &Footprint, launch: &Launch) -> Result<u32, Refusal> {
         use Attribute::*;

@@ -1,11 +1,10 @@
 //! How many blocks of a kernel a multiprocessor holds at once, agreeing with the toolkit's `cuda_occupancy.h`.
 
-use super::{Attribute, Profile};
-use crate::exec::WARP;
-use crate::launch::Dim3;
-use crate::module::KernelInfo;
+use profile::{Attribute, Profile};
 
-const WARP_SIZE: u32 = WARP as u32;
+use crate::{Dim3, Gpu, KernelInfo};
+
+const WARP_SIZE: u32 = 32;
 /// A warp's registers are allocated in multiples of this, from one of the multiprocessor's partitions.
 const REGISTER_GRANULE: u32 = 256;
 const PARTITIONS: u32 = 4;
@@ -52,7 +51,7 @@ fn registers_per_warp(registers: u32) -> u32 {
     (registers.max(1) * WARP_SIZE).next_multiple_of(REGISTER_GRANULE)
 }
 
-impl Profile {
+impl Gpu<'_> {
     /// The blocks of `threads` threads that fit on one multiprocessor; 0 if such a block cannot run.
     pub fn occupancy(&self, kernel: &Footprint, threads: u32, dynamic_shared_bytes: u64) -> u32 {
         let warps = threads.div_ceil(WARP_SIZE);
@@ -128,7 +127,7 @@ impl Profile {
     /// The smallest shared memory configuration of at least `bytes`, or else the largest.
     fn carveout_holding(&self, bytes: u64) -> u64 {
         let all = u64::from(self.limit(Attribute::MaxSharedMemoryPerMultiprocessor));
-        self.carveouts.iter().map(|&size| u64::from(size)).filter(|&size| size >= bytes).fold(all, u64::min)
+        self.carveouts().iter().map(|&size| u64::from(size)).filter(|&size| size >= bytes).fold(all, u64::min)
     }
 
     fn shared_granule(&self) -> u64 {

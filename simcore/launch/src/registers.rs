@@ -27,7 +27,7 @@ impl RegisterCount {
 
     /// `words` are in use at once in the interpreter, and `lasting` of those from one basic block to the next. ptxas keeps
     /// to `limit` (`.maxnreg`), and to what lets a block of `threads` (`.maxntid` or `.reqntid`) run.
-    pub(crate) fn estimated(words: u32, lasting: u32, limit: Option<u32>, threads: Option<u64>) -> Self {
+    pub fn estimated(words: u32, lasting: u32, limit: Option<u32>, threads: Option<u64>) -> Self {
         let fitting = threads
             .map(|threads| REGISTERS_PER_BLOCK / threads.clamp(1, 1024).next_multiple_of(128) as u32 / 8 * 8);
         let most = [limit, fitting].into_iter().flatten().fold(MOST_REGISTERS, u32::min);

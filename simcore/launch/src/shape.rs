@@ -24,20 +24,20 @@ impl Dim3 {
     }
 
     /// The position of the `index`th element, with `x` varying fastest.
-    pub(crate) fn position(self, index: u64) -> Self {
+    pub fn position(self, index: u64) -> Self {
         let (width, height) = (u64::from(self.x), u64::from(self.y));
         let row = index / width;
         Self::new((index % width) as u32, (row % height) as u32, (row / height) as u32)
     }
 
     /// The inverse of [`Self::position`].
-    pub(crate) fn index_of(self, at: Self) -> u64 {
+    pub fn index_of(self, at: Self) -> u64 {
         (u64::from(at.z) * u64::from(self.y) + u64::from(at.y)) * u64::from(self.x) + u64::from(at.x)
     }
 
     /// The position after `at`, without dividing.
     #[inline]
-    pub(crate) fn successor(self, at: Self) -> Self {
+    pub fn successor(self, at: Self) -> Self {
         if at.x + 1 < self.x {
             Self { x: at.x + 1, ..at }
         } else if at.y + 1 < self.y {
@@ -69,7 +69,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(crate) fn cluster_shape(&self) -> Dim3 {
+    pub fn cluster_shape(&self) -> Dim3 {
         self.cluster.unwrap_or(Dim3::new(1, 1, 1))
     }
 }

@@ -1,10 +1,15 @@
 //! GPU models, read from TOML: the built-in ones and users' files alike.
 
-use super::Attribute;
-use serde::Deserialize;
+#![forbid(unsafe_code)]
+
+mod attribute;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
+
+pub use attribute::Attribute;
+use serde::Deserialize;
 use strum::EnumCount;
 
 const COMMON: &str = include_str!("profiles/common.toml");
@@ -66,8 +71,7 @@ impl std::error::Error for ProfileError {}
 pub struct Profile {
     name: String,
     memory: u64,
-    /// The sizes in bytes that a multiprocessor's shared memory can be set to.
-    pub(super) carveouts: Vec<u32>,
+    carveouts: Vec<u32>,
     attributes: [i32; Attribute::COUNT],
 }
 
@@ -144,6 +148,11 @@ impl Profile {
     /// The model's memory, in bytes.
     pub fn memory(&self) -> u64 {
         self.memory
+    }
+
+    /// The sizes in bytes that a multiprocessor's shared memory can be set to.
+    pub fn carveouts(&self) -> &[u32] {
+        &self.carveouts
     }
 
     pub fn attribute(&self, attribute: Attribute) -> i32 {

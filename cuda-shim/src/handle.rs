@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Programs take handles for pointers, so they look like aligned ones, into memory that cannot be read.
-static NEXT: AtomicU64 = AtomicU64::new(simcore::memory::CODE_WINDOW + simcore::memory::WINDOW_BYTES);
+static NEXT: AtomicU64 = AtomicU64::new(simcore::memory::UNUSED_RANGE.start);
 
 pub trait Object: Sized + 'static {
     /// The error for a handle that stands for no such object.

@@ -1,17 +1,19 @@
 //! `--trace` in this process: opens its file, records its calls, and follows the program's own starts, stops and ranges.
 
-use crate::driver::driver;
-use crate::{exit, report, thread};
-use options::Options;
-use options::status::News;
-use parking_lot::Mutex;
-use simcore::module::Kernel;
-use simcore::record::{Recorder, RecorderConfig, Source};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
+
+use options::Options;
+use options::status::News;
+use parking_lot::Mutex;
+use simcore::module::KernelInfo;
+use simcore::record::{Recorder, RecorderConfig, Source};
 use trace::Writer;
 use trace::event::{Call, Event, Process, Range};
+
+use crate::driver::driver;
+use crate::{exit, report, thread};
 
 /// What the program last asked for, if it has. It may ask before `cuInit`.
 static IS_STARTED: Mutex<Option<bool>> = Mutex::new(None);
@@ -65,10 +67,9 @@ fn ranges() -> Option<Vec<String>> {
     is_kept.then_some(names)
 }
 
-fn selects(kernel: &Kernel, number: u64) -> bool {
-    let is_selected = driver().is_ok_and(|driver| {
-        driver.options.selection.has(&kernel.info.name, simcore::module::demangle, number)
-    });
+fn selects(kernel: &KernelInfo, number: u64) -> bool {
+    let is_selected = driver()
+        .is_ok_and(|driver| driver.options.selection.has(&kernel.name, simcore::module::demangle, number));
     if is_selected {
         exit::note(News::Traced);
     }

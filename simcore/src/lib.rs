@@ -1,17 +1,27 @@
-//! A simulated CUDA GPU, as a safe library. It knows nothing of the C ABI, the environment or stderr.
+//! A simulated CUDA GPU, as a safe library: its modules, streams and launches.
+//!
+//! It alone joins the crates in this folder. It knows nothing of the C ABI, the environment or stderr.
 
-pub mod check;
+#![cfg_attr(not(test), forbid(unsafe_code))]
+
 pub mod device;
-pub mod exec;
-pub mod fault;
-mod ir;
-mod isa;
-mod jit;
-mod lower;
-pub mod memory;
 pub mod module;
-pub mod record;
-pub mod tensor_map;
-pub mod texture;
 
-pub use launch;
+pub use {check, launch, memory, record, texture};
+
+/// How kernels are run.
+pub mod exec {
+    pub use exec::{Outcome, Resources, Simd};
+    pub use jit::Engine;
+}
+
+/// Why a kernel stopped early.
+pub mod fault {
+    pub use exec::{Fault, FaultKind};
+}
+
+/// The 128 bytes that describe a tensor to the tensor copies.
+pub mod tensor_map {
+    pub use ir::MAX_RANK;
+    pub use semantics::tensor::{Mode, TensorMap};
+}

@@ -14,7 +14,7 @@ use options::status::News;
 use simcore::check::{Check, CheckConfig, Checker, Finding, Kind, Site, explain};
 use simcore::device::{Place, Shape};
 use simcore::memory::Region;
-use simcore::module::Kernel;
+use simcore::module::KernelInfo;
 
 use crate::driver::driver;
 use crate::{exit, report, thread};
@@ -29,9 +29,9 @@ pub fn checker() -> Option<&'static Arc<Checker>> {
     driver().ok()?.checker.as_ref()
 }
 
-fn selects(kernel: &Kernel, number: u64) -> bool {
+fn selects(kernel: &KernelInfo, number: u64) -> bool {
     let Ok(driver) = driver() else { return true };
-    let is_selected = driver.options.selection.has(&kernel.info.name, simcore::module::demangle, number);
+    let is_selected = driver.options.selection.has(&kernel.name, simcore::module::demangle, number);
     if is_selected {
         exit::note(News::Checked);
     }

@@ -19,8 +19,6 @@ pub struct KernelInfo {
     pub local_bytes: u32,
     pub const_bytes: u32,
     pub registers: RegisterCount,
-    /// `.maxnreg`.
-    pub max_registers: Option<u32>,
     /// Whether it calls `printf`.
     pub prints: bool,
     /// Whether it calls `malloc` or `free`.

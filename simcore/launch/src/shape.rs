@@ -15,6 +15,7 @@ impl Dim3 {
         Self { x, y, z }
     }
 
+    #[inline]
     pub fn volume(self) -> u64 {
         (u64::from(self.x) * u64::from(self.y)).saturating_mul(u64::from(self.z))
     }
@@ -31,6 +32,7 @@ impl Dim3 {
     }
 
     /// The inverse of [`Self::position`].
+    #[inline]
     pub fn index_of(self, at: Self) -> u64 {
         (u64::from(at.z) * u64::from(self.y) + u64::from(at.y)) * u64::from(self.x) + u64::from(at.x)
     }
@@ -69,6 +71,7 @@ pub struct Launch {
 }
 
 impl Launch {
+    #[inline]
     pub fn cluster_shape(&self) -> Dim3 {
         self.cluster.unwrap_or(Dim3::new(1, 1, 1))
     }

@@ -1,15 +1,17 @@
 //! A context: its limits, and the fault that ends its useful life.
 
-use super::{Attribute, Profile, Scheduler};
-use crate::check::Order;
-use crate::exec::Resources;
-use crate::fault::FaultKind;
-use crate::launch::Machine;
-use crate::module::KernelInfo;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
+
+use check::Order;
+use exec::{FaultKind, Resources};
+use launch::Machine;
 use strum::{EnumCount, FromRepr};
+
+use super::{Attribute, Profile, Scheduler};
+use crate::module::KernelInfo;
 
 /// A thread has at most this much local memory, on every GPU.
 const MOST_STACK_BYTES: u64 = 512 << 10;

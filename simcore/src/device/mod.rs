@@ -1,6 +1,5 @@
 //! The device as the host sees it: what model it is, what it will launch, and the streams that order its work.
 
-mod buffer;
 mod context;
 mod queue;
 mod room;
@@ -10,9 +9,9 @@ mod stream;
 mod tests;
 mod transfer;
 
-pub use buffer::{Buffer, Place, Shape};
 pub use context::{Context, Limit, LimitError};
 pub use launch::{Footprint, Gpu, Refusal, StreamKind};
+pub use memory::{Buffer, Place, Shape};
 pub use profile::{Attribute, Profile, ProfileError};
 pub use scheduler::{LaunchReport, Scheduler, SchedulerConfig};
 pub use stream::{Event, Next, Stream, StreamError};

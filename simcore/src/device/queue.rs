@@ -1,16 +1,17 @@
 //! The work that waits in all streams, and which of it may start. The threads that do it are in `scheduler`.
 
-use super::{Context, Next, Stream, StreamKind};
-use crate::check;
-use crate::exec::Grid;
-use crate::fault::FaultKind;
-use crate::launch::Dim3;
-use crate::module::Kernel;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
+
+use check;
+use exec::{FaultKind, Grid};
+use launch::Dim3;
+
+use super::{Context, Next, Stream, StreamKind};
+use crate::module::Kernel;
 
 /// A point in a stream: the moment when its first `count` pieces of work are done.
 #[derive(Clone)]

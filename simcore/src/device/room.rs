@@ -2,10 +2,11 @@
 //!
 //! Workers take those from the heap, where a failure would end the process.
 
+use ir::WARP;
+use launch::Launch;
+use memory::can_map;
+
 use super::scheduler::STACK_BYTES;
-use crate::exec::WARP;
-use crate::launch::Launch;
-use crate::memory::can_map;
 use crate::module::Kernel;
 
 /// Blocks below this size are taken to fit, so that an ordinary launch makes no system call.

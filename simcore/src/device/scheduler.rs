@@ -1,20 +1,24 @@
 //! The threads that serve the streams: a pool of workers for kernels and copies, and one thread for the
 //! program's host functions. Each is started when first needed.
 
-use super::queue::{Job, Marker, Queues, Run, Work};
-use super::{Context, Next, Stream, StreamError, StreamKind};
-use crate::check::Checker;
-use crate::exec::{Engine, Outcome, Simd, Step, Worker};
-use crate::fault::FaultKind;
-use crate::launch::Dim3;
-use crate::module::Kernel;
-use crate::record::Recorder;
-use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
+
+use check::Checker;
+use exec::{FaultKind, Outcome, Simd, Step, Worker};
+use jit::{Engine, Jit};
+use launch::Dim3;
+use nix::sys::signal::{SigSet, SigmaskHow};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use record::Recorder;
+
+use super::queue::{Job, Marker, Queues, Run, Work};
+use super::{Context, Next, Stream, StreamError, StreamKind};
+use crate::module::Kernel;
 
 /// How long a thread polls before it sleeps. It is about what a sleep and a wake-up cost.
 const SPIN: Duration = Duration::from_micros(50);
@@ -232,7 +236,7 @@ impl Scheduler {
     }
 
     fn run_worker(self: Arc<Self>, index: usize) {
-        let mut worker = Worker::new(self.config.engine, self.config.simd);
+        let mut worker = Worker::new(self.config.simd, |simd| Jit::tier(self.config.engine, simd));
         let (mut previous, mut stalls) = (0, 0);
         let mut state = self.state.lock();
         loop {
@@ -319,7 +323,7 @@ impl Scheduler {
             Err(_) => {
                 _ = context.fault.set(FaultKind::Unsupported);
                 run.grid.cancel();
-                *worker = Worker::new(self.config.engine, self.config.simd);
+                *worker = Worker::new(self.config.simd, |simd| Jit::tier(self.config.engine, simd));
                 None
             }
         };
@@ -414,14 +418,8 @@ fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<(), StreamE
         return Err(StreamError::NoThread);
     }
     let builder = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
-    // SAFETY: both sets are initialised by the calls that take them first, and the caller's mask is restored.
-    let spawned = unsafe {
-        let (mut all, mut own) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut own);
-        let spawned = builder.spawn(body);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &own, std::ptr::null_mut());
-        spawned
-    };
+    let own = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the arguments are valid");
+    let spawned = builder.spawn(body);
+    own.thread_set_mask().expect("the arguments are valid");
     spawned.map(drop).map_err(|_| StreamError::NoThread)
 }

@@ -5,19 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use launch::{StreamInfo, StreamKind};
+use check::{Checker, Order};
+use exec::{Child, FaultKind, Grid};
+use launch::{Launch, StreamInfo, StreamKind};
+use memory::Region;
+use record::{Frontier, Recorder, Recording, Ticket};
 use trace::event;
 
 use super::queue::{Marker, Run, Work};
 use super::{Buffer, Context, Place, Shape};
-use crate::check::{Checker, LaunchPlan, Order};
-use crate::exec::Grid;
-use crate::exec::device_runtime::Child;
-use crate::fault::FaultKind;
-use crate::launch::Launch;
-use crate::memory::Region;
 use crate::module::Kernel;
-use crate::record::{Frontier, Recorder, Recording, Ticket};
 
 /// When [`Stream::run_steps`] calls its task again.
 pub enum Next {
@@ -82,7 +79,7 @@ impl Stream {
         self.kind
     }
 
-    /// Queues a launch that [`super::Profile::admit`] has passed, with the `resident_blocks` that it gave.
+    /// Queues a launch that [`super::Gpu::admit`] has passed, with the `resident_blocks` that it gave.
     pub fn launch(
         self: &Arc<Self>,
         kernel: Arc<Kernel>,
@@ -141,29 +138,46 @@ impl Stream {
         let (machine, resources) = (context.next_machine(resident_blocks), Arc::clone(&context.resources));
         let number = context.scheduler.launches.fetch_add(1, Relaxed);
         let (grid_size, block_size) = (launch.grid, launch.block);
-        let mut plan = match self.checker() {
-            Some(checker) => checker.plan_launch(
-                self.info(),
-                parent.and_then(|run| run.task.as_deref()),
-                &kernel,
-                &launch,
-                number,
-            ),
-            None => LaunchPlan::unchecked(&kernel),
+        let mut refusal = None;
+        let mut instrument = |observer, trace| {
+            kernel.instrumented(observer, trace).map_err(|error| refusal = Some(error)).ok()
         };
-        let ticket = self.ticket(parent, |recorder| {
-            let probed = recorder.selects(&kernel, number).then(|| plan.kernel.probed())?;
-            plan.kernel = probed.map_err(|error| plan.refusal = Some(error)).ok()?;
-            let launch =
-                recorder.describe_launch(number, &plan.kernel, &launch, resident_blocks, &context.profile);
-            Some(event::Work::Launch(launch))
+        let is_checked = self.checker().is_some_and(|checker| checker.selects(&kernel.info, number));
+        let mut instrumented = is_checked.then(|| instrument(true, self.recorder().is_some())).flatten();
+        let plan = self.checker().map(|checker| {
+            let subject = instrumented.and_then(|kernel| kernel.subject.as_ref());
+            checker.plan_launch(self.info(), parent.and_then(|run| run.task.as_deref()), subject, &launch)
         });
-        let (profile, recording) =
-            (Arc::clone(&context.profile), ticket.map(|ticket| Recording::new(ticket, number)));
-        let grid = Grid::new(plan.kernel, launch, machine, resources, profile, plan.oversight, recording);
-        plan.refusal.inspect(|error| grid.refuse(&error.to_string()));
-        let run =
-            Run { number, grid_size, block_size, grid, kernel, started: OnceLock::new(), task: plan.task };
+        let ticket = self.ticket(parent, |recorder| {
+            let probed = recorder
+                .selects(&kernel.info, number)
+                .then(|| instrumented.or_else(|| instrument(false, true)))??;
+            instrumented = Some(probed);
+            let described = (probed.id_in(recorder), &probed.code.info);
+            Some(event::Work::Launch(recorder.describe_launch(
+                number,
+                described,
+                &launch,
+                resident_blocks,
+                &context.profile,
+            )))
+        });
+        let recording =
+            ticket.zip(instrumented).map(|(ticket, probed)| Recording::new(ticket, probed.facts(), number));
+        let (code, (oversight, task)) =
+            (instrumented.map_or(&kernel.plain, |kernel| &kernel.code), plan.unzip());
+        let profile = Arc::clone(&context.profile);
+        let grid = Grid::new(
+            Arc::clone(code),
+            launch,
+            machine,
+            resources,
+            profile,
+            oversight.unwrap_or_default(),
+            recording,
+        );
+        refusal.inspect(|error| grid.refuse(&error.to_string()));
+        let run = Run { number, grid_size, block_size, grid, kernel, started: OnceLock::new(), task };
         Work::Kernel { run: Arc::new(run), dismissed: Vec::new(), advertised: false }
     }
 
@@ -179,6 +193,7 @@ impl Stream {
         };
         let transfer = match child {
             Child::Kernel { kernel, launch, resident_blocks } => {
+                let kernel = kernel.downcast().expect("a module gives out its own kernels");
                 return self.kernel_work(kernel, launch, resident_blocks, parent);
             }
             Child::Copy { to, from, bytes } => {

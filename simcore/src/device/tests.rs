@@ -1,12 +1,14 @@
 //! Stream ordering, transfers and validation. Kernels are exercised through the driver library.
 
-use super::*;
-use crate::exec::{Engine, Resources, Simd};
-use crate::fault::FaultKind;
-use crate::launch::{Dim3, Launch};
-use crate::memory::{Kind, Memory, Owner};
-use crate::module::KernelInfo;
 use std::sync::{Arc, mpsc};
+
+use exec::{FaultKind, Resources, Simd};
+use jit::Engine;
+use launch::{Dim3, Launch};
+use memory::{Kind, Memory, Owner};
+
+use super::*;
+use crate::module::KernelInfo;
 
 fn context(host_threads: usize) -> Arc<Context> {
     let config = SchedulerConfig {

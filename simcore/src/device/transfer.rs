@@ -1,13 +1,15 @@
 //! Queues copies and fills, and decides when they block the caller (the Driver API manual's "API synchronization
 //! behavior").
 
+use std::sync::Arc;
+
+use check::Planned;
+use memory::Memory;
+use record::Ticket;
+use trace::event;
+
 use super::queue::Run;
 use super::{Buffer, Stream, StreamError};
-use crate::check::Planned;
-use crate::memory::Memory;
-use crate::record::Ticket;
-use std::sync::Arc;
-use trace::event;
 
 /// Up to this size, doing a transfer at once costs less than waking a worker for it.
 const SMALL_BYTES: u64 = 64 << 10;
@@ -44,8 +46,8 @@ impl Stream {
         mut source: Buffer,
         completion: Completion,
     ) -> Result<(), StreamError> {
-        assert_eq!(target.shape, source.shape);
-        let bytes = target.shape.bytes();
+        assert_eq!(target.shape(), source.shape());
+        let bytes = target.shape().bytes();
         let timing = if completion == Completion::Deferred {
             Timing::Queued
         } else if target.is_device_only() && source.is_device_only() {
@@ -76,7 +78,7 @@ impl Stream {
             Completion::Asynchronous if !target.is_pageable() => Timing::Queued,
             _ => Timing::Blocking,
         };
-        self.transfer(timing, target.shape.bytes(), self.fill_work(target, value, None))
+        self.transfer(timing, target.shape().bytes(), self.fill_work(target, value, None))
     }
 
     fn plan_check(&self, parent: Option<&Run>) -> Option<(Planned, Arc<Memory>)> {
@@ -89,7 +91,11 @@ impl Stream {
     pub(super) fn copy_work(&self, target: Buffer, source: Buffer, parent: Option<&Run>) -> Transfer {
         let check = self.plan_check(parent);
         let ticket = self.ticket(parent, |_| {
-            Some(event::Work::Copy { to: target.side(), from: source.side(), bytes: target.shape.bytes() })
+            Some(event::Work::Copy {
+                to: record::side(&target),
+                from: record::side(&source),
+                bytes: target.shape().bytes(),
+            })
         });
         Box::new(move || {
             check.inspect(|(check, memory)| check.run(memory, &target, Some(&source)));
@@ -104,8 +110,9 @@ impl Stream {
         parent: Option<&Run>,
     ) -> Transfer {
         let check = self.plan_check(parent);
-        let ticket = self
-            .ticket(parent, |_| Some(event::Work::Fill { to: target.side(), bytes: target.shape.bytes() }));
+        let ticket = self.ticket(parent, |_| {
+            Some(event::Work::Fill { to: record::side(&target), bytes: target.shape().bytes() })
+        });
         Box::new(move || {
             check.inspect(|(check, memory)| check.run(memory, &target, None));
             Ticket::time(ticket, || target.fill(value));

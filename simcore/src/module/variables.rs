@@ -7,20 +7,11 @@ use ptx::SymbolKind;
 use ptx::ast::{self, StateSpace, SymbolAddress};
 use rustc_hash::FxHashMap;
 
-use super::{Image, LoadError, LoadErrorKind, Shape, SymbolId};
-use crate::memory::{CONST_WINDOW, Kind, Memory, Owner};
-use crate::texture::Declaration;
+use ir::CONST_WINDOW;
+use lower::{Shape, SymbolId, VariableAllocator};
+use memory::{Kind, Memory, Owner, Provenance};
 
-#[derive(Clone, Copy, Debug)]
-pub struct Variable {
-    /// Generic.
-    pub address: u64,
-    pub size: u64,
-    pub managed: bool,
-    /// For a `.texref`, `.samplerref` or `.surfref`, whose address is its handle.
-    pub opaque: Option<Declaration>,
-    pub(crate) element_bytes: u64,
-}
+use super::{Image, LoadError, LoadErrorKind, Variable};
 
 /// A variable by its unit and the offset of its declaration, so that those inside functions have a key too.
 type Key = (u32, u32);
@@ -55,13 +46,6 @@ impl Variables {
         Self { image, memory, owner, own: Allocations::default() }
     }
 
-    /// A variable of the module's scope.
-    pub fn get(&self, id: SymbolId) -> Result<Variable, LoadError> {
-        let mut loading = Loading::new(self);
-        let variable = loading.symbol(id)?;
-        loading.finish().map(|()| variable)
-    }
-
     /// The names and addresses of those that have memory, and that the host can ask for.
     pub fn named(&self) -> Vec<(String, u64)> {
         let (own, managed) = (self.own.0.lock(), self.image.managed.0.lock());
@@ -71,9 +55,16 @@ impl Variables {
         });
         named.map(|(_, known)| (known.name.to_string(), known.variable.address)).collect()
     }
+}
 
-    /// A variable that a function of `unit` declares.
-    pub fn get_inner(&self, unit: u32, declaration: &ast::Variable<'_>) -> Result<Variable, LoadError> {
+impl VariableAllocator for Variables {
+    fn of_module(&self, id: SymbolId) -> Result<Variable, LoadError> {
+        let mut loading = Loading::new(self);
+        let variable = loading.symbol(id)?;
+        loading.finish().map(|()| variable)
+    }
+
+    fn of_function(&self, unit: u32, declaration: &ast::Variable<'_>) -> Result<Variable, LoadError> {
         let mut loading = Loading::new(self);
         let variable = loading.declaration(unit, declaration.clone())?;
         loading.finish().map(|()| variable)
@@ -139,7 +130,7 @@ impl<'a> Loading<'a> {
             LoadError::at(LoadErrorKind::OutOfMemory, text, key.1, message)
         })?;
         region.keep_zeroed();
-        region.annex.name_variable(declaration.name);
+        region.annotations.set_provenance(Provenance::Variable(declaration.name.into()));
         let (managed, element_bytes) = (kind == Kind::Managed, shape.element_bytes);
         let variable = Variable {
             address: region.start(),

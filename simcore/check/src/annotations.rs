@@ -1,0 +1,54 @@
+//! What the checks keep with a region: its shadow memory, and the calls that allocated and freed it.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use ir::demangle;
+use memory::{Annotations, Provenance};
+use parking_lot::Mutex;
+
+use crate::shadow::Shadow;
+use crate::{Finding, Witness};
+
+#[derive(Default)]
+struct SharedShadow(Arc<Mutex<Shadow>>);
+
+impl memory::Shadow for SharedShadow {
+    fn define(&self, offset: u64, bytes: u64) {
+        self.0.lock().define(offset, bytes);
+    }
+
+    fn define_all(&self) {
+        self.0.lock().define_all();
+    }
+}
+
+pub fn shadow(annotations: &Annotations) -> &Arc<Mutex<Shadow>> {
+    &annotations.shadow::<SharedShadow>().0
+}
+
+pub fn note_allocation(annotations: &Annotations, call: Witness) {
+    annotations.set_provenance(Provenance::Allocation { allocated: Box::new(call), freed: OnceLock::new() });
+}
+
+pub fn note_free(provenance: &Provenance, call: Witness) {
+    if let Provenance::Allocation { freed, .. } = provenance {
+        _ = freed.set(Box::new(call));
+    }
+}
+
+/// Adds to a finding where its memory came from.
+pub fn add_provenance(finding: &mut Finding, provenance: &Provenance) {
+    match provenance {
+        Provenance::Variable(name) => {
+            finding.notes.insert(0, format!("that is the variable `{}`", demangle(name)))
+        }
+        Provenance::Allocation { allocated, freed } => {
+            let site = |call: &(dyn Any + Send + Sync), action| {
+                call.downcast_ref::<Witness>().map(|call| call().doing(action))
+            };
+            finding.history.extend(site(&**allocated, "allocated"));
+            finding.history.extend(freed.get().and_then(|freed| site(&**freed, "freed")));
+        }
+    }
+}

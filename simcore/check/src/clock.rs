@@ -1,0 +1,190 @@
+//! Vector clocks over millions of threads.
+//!
+//! Each block has one logical time. A clock says, for some blocks, up to what time the accesses of the whole block
+//! or of single threads are behind it. It is a persistent radix tree, so a clock that thousands of blocks pass on,
+//! each adding itself, costs each of them a path and not a copy.
+
+use std::sync::Arc;
+
+use ir::{WARP, bits};
+
+use super::history::{Agent, Stamp};
+
+#[derive(Clone, Default)]
+pub struct Clock(Option<Arc<Node>>);
+
+/// What is known of one block.
+#[derive(Clone, Default, PartialEq)]
+pub struct Facts {
+    /// For all its threads, but not for their asynchronous copies.
+    pub all: u32,
+    /// A time for each lane, sorted by agent and warp.
+    rows: Vec<((Agent, u8), [u32; WARP])>,
+}
+
+struct Node {
+    /// The bits above `bit` that the serial numbers of all its blocks share.
+    prefix: u64,
+    /// The bit by which its children differ, or 0 for a leaf.
+    bit: u64,
+    content: Content,
+}
+
+enum Content {
+    Leaf(Facts),
+    Children([Arc<Node>; 2]),
+}
+
+impl Facts {
+    /// Of an access by this block.
+    #[inline]
+    pub fn covers(&self, stamp: Stamp) -> bool {
+        let (agent, thread) = (stamp.agent(), stamp.thread() as usize);
+        agent == Agent::THREAD && stamp.time <= self.all
+            || (self.rows.binary_search_by_key(&(agent, (thread / WARP) as u8), |row| row.0))
+                .is_ok_and(|row| stamp.time <= self.rows[row].1[thread % WARP])
+    }
+
+    fn join(&self, other: &Self) -> Self {
+        let mut joined = Self { all: self.all.max(other.all), rows: self.rows.clone() };
+        for &(key, times) in &other.rows {
+            match joined.rows.binary_search_by_key(&key, |row| row.0) {
+                Ok(row) => {
+                    joined.rows[row].1.iter_mut().zip(times).for_each(|(own, time)| *own = time.max(*own))
+                }
+                Err(row) => joined.rows.insert(row, (key, times)),
+            }
+        }
+        let all = joined.all;
+        joined
+            .rows
+            .retain(|((agent, _), times)| *agent != Agent::THREAD || times.iter().any(|&time| time > all));
+        joined
+    }
+}
+
+impl Clock {
+    fn leaf(block: u64, facts: Facts) -> Self {
+        Self(Some(Arc::new(Node { prefix: block, bit: 0, content: Content::Leaf(facts) })))
+    }
+
+    /// All that the threads of a block have done up to a time.
+    pub fn of_block(block: u64, time: u32) -> Self {
+        Self::leaf(block, Facts { all: time, rows: Vec::new() })
+    }
+
+    /// All that an agent has done for some lanes of a warp.
+    pub fn of_lanes(block: u64, agent: Agent, warp: u32, lanes: u32, time: u32) -> Self {
+        let mut times = [0; WARP];
+        bits(lanes).for_each(|lane| times[lane] = time);
+        Self::leaf(block, Facts { all: 0, rows: vec![((agent, warp as u8), times)] })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Whether it says no more than up to what time this whole block is behind.
+    pub fn is_only_of(&self, block: u64) -> bool {
+        self.0.as_ref().is_none_or(|node| {
+            node.prefix == block && matches!(&node.content, Content::Leaf(facts) if facts.rows.is_empty())
+        })
+    }
+
+    /// Whether it is the very same clock. Equal ones need not be.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+
+    #[inline]
+    pub fn facts(&self, block: u64) -> Option<&Facts> {
+        let mut node = self.0.as_deref()?;
+        loop {
+            match &node.content {
+                Content::Leaf(facts) => return (node.prefix == block).then_some(facts),
+                Content::Children(children) => node = &children[usize::from(block & node.bit != 0)],
+            }
+        }
+    }
+
+    #[inline]
+    pub fn covers(&self, stamp: Stamp) -> bool {
+        self.facts(stamp.serial()).is_some_and(|facts| facts.covers(stamp))
+    }
+
+    pub fn join(&mut self, other: &Self) {
+        match (&self.0, &other.0) {
+            (_, None) => {}
+            (None, _) => self.clone_from(other),
+            (Some(own), Some(other)) => self.0 = Some(join(other, own)),
+        }
+    }
+}
+
+/// Gives one of the two itself where it can, the first before the second, so that trees stay shared.
+fn join(first: &Arc<Node>, second: &Arc<Node>) -> Arc<Node> {
+    if Arc::ptr_eq(first, second) {
+        return Arc::clone(first);
+    }
+    let above = |bit: u64| !(bit | bit.saturating_sub(1));
+    let (wide, narrow) = if first.bit >= second.bit { (first, second) } else { (second, first) };
+    let node = |prefix, bit, content| Arc::new(Node { prefix, bit, content });
+    if let Some(position) = ((wide.prefix ^ narrow.prefix) & above(wide.bit)).checked_ilog2() {
+        let bit = 1 << position;
+        let children = if wide.prefix & bit == 0 { [wide, narrow] } else { [narrow, wide] };
+        return node(wide.prefix & above(bit), bit, Content::Children(children.map(Arc::clone)));
+    }
+    let content = match (&wide.content, &narrow.content) {
+        (Content::Leaf(own), Content::Leaf(other)) => Content::Leaf(own.join(other)),
+        (Content::Children(own), Content::Children(other)) if wide.bit == narrow.bit => {
+            Content::Children([0, 1].map(|side| join(&own[side], &other[side])))
+        }
+        (Content::Children(own), _) => {
+            let (mut children, side) = (own.clone(), usize::from(narrow.prefix & wide.bit != 0));
+            children[side] = join(&own[side], narrow);
+            Content::Children(children)
+        }
+        (Content::Leaf(_), _) => unreachable!("a leaf is the narrowest node"),
+    };
+    let is_same = |known: &&Arc<Node>| match (&known.content, &content) {
+        (Content::Leaf(known), Content::Leaf(joined)) => known == joined,
+        (Content::Children(known), Content::Children(joined)) => {
+            Arc::ptr_eq(&known[0], &joined[0]) && Arc::ptr_eq(&known[1], &joined[1])
+        }
+        _ => false,
+    };
+    match [wide, narrow].into_iter().find(is_same) {
+        Some(known) => Arc::clone(known),
+        None => node(wide.prefix, wide.bit, content),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeMap;
+
+    #[test]
+    fn joins_agree_with_a_plain_map() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut clocks = vec![(Clock::default(), BTreeMap::<u64, u32>::new()); 8];
+        for _ in 0..4000 {
+            let (to, from) = (random.usize(..8), random.usize(..8));
+            let (block, time) = (random.u64(..40) << (random.u32(..3) * 17), random.u32(1..1000));
+            let (clock, map) = match random.bool() {
+                true => clocks[from].clone(),
+                false => (Clock::of_block(block, time), BTreeMap::from([(block, time)])),
+            };
+            clocks[to].0.join(&clock);
+            for (block, time) in map {
+                let known = clocks[to].1.entry(block).or_default();
+                *known = time.max(*known);
+            }
+            let (clock, map) = &clocks[to];
+            assert_eq!(clock.facts(block).map(|facts| facts.all), map.get(&block).copied());
+            assert!(
+                map.iter().all(|(&block, &time)| clock.facts(block).is_some_and(|facts| facts.all == time))
+            );
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Makes findings of faults and of bad addresses.
+
+use exec::{Fault, FaultKind};
+use ir::{Location, demangle};
+use launch::Dim3;
+use memory::{Memory, Place, Region, Relation, Shape, bytes};
+use reports::{Finding, Frame, Kind, Site};
+
+use crate::annotations;
+
+/// A thread of a kernel, at an instruction.
+pub(super) fn site_in_kernel(mangled: &str, location: Location, block: Dim3, thread: Dim3) -> Site {
+    let frame = |(file, line)| Frame { file: Some(file), line: Some(line), ..Frame::default() };
+    Site {
+        kernel: Some(demangle(mangled)),
+        mangled_kernel: Some(mangled.into()),
+        block: Some([block.x, block.y, block.z]),
+        thread: Some([thread.x, thread.y, thread.z]),
+        ptx_line: Some(location.ptx_line),
+        instruction: Some(location.instruction),
+        frames: location.source.into_iter().map(frame).collect(),
+        ..Site::default()
+    }
+}
+
+/// Adds to a finding where its memory came from.
+pub trait About {
+    fn about(self, region: &Region) -> Self;
+}
+
+impl About for Finding {
+    fn about(mut self, region: &Region) -> Self {
+        region
+            .annotations
+            .provenance()
+            .inspect(|provenance| annotations::add_provenance(&mut self, provenance));
+        self
+    }
+}
+
+/// A finding whose message is `subject` and where `address` lies. With no kind, that decides the kind.
+pub fn at_address(kind: Option<Kind>, subject: &str, memory: &Memory, address: u64, site: Site) -> Finding {
+    let whereabouts = memory.whereabouts(address);
+    let kind = kind.unwrap_or(match whereabouts.relation {
+        Relation::Inside | Relation::Near => Kind::OutOfBounds,
+        Relation::InsideFreed => Kind::UseAfterFree,
+        Relation::Unrelated => Kind::InvalidAddress,
+    });
+    let at =
+        if whereabouts.relation == Relation::Unrelated { format!(" at {address:#x}") } else { String::new() };
+    let mut finding = Finding::new(kind, format!("{subject}{at} {}", whereabouts.text), [site]);
+    whereabouts.provenance.inspect(|provenance| annotations::add_provenance(&mut finding, provenance));
+    finding
+}
+
+/// The finding for a free of what is not the start of a live allocation of that kind.
+pub fn bad_free(memory: &Memory, address: u64, site: Site) -> Finding {
+    let mut finding = at_address(None, "the pointer that is freed", memory, address, site);
+    if finding.kind == Kind::UseAfterFree {
+        finding.message = format!("double free: {}", finding.message.replacen(" that is freed", "", 1));
+    } else if memory.find(address).is_some_and(|region| region.start() == address) {
+        finding
+            .notes
+            .push("memory must be freed by the function that goes with its allocator, and only once".into());
+    }
+    Finding { kind: Kind::BadFree, ..finding }
+}
+
+/// The finding for the source or the target of a copy or a fill, which is refused.
+pub fn bad_transfer(memory: &Memory, side: &str, place: Place, shape: Shape, site: Site) -> Finding {
+    let length = place.span(shape).unwrap_or(u64::MAX);
+    let subject = format!("{side} of {}", bytes(length));
+    match memory.find(place.address).filter(|region| region.holds(place.address, 1)) {
+        Some(region) if !region.holds(place.address, length) => {
+            let excess = bytes(length - (region.start() + region.size() - place.address));
+            Finding::new(
+                Kind::BadCopy,
+                format!("{subject} runs {excess} past the end of {}", region.noun()),
+                [site],
+            )
+            .about(&region)
+        }
+        Some(_) => at_address(
+            Some(Kind::BadCopy),
+            &format!("{subject} is not allowed, and"),
+            memory,
+            place.address,
+            site,
+        ),
+        None => at_address(Some(Kind::BadCopy), &subject, memory, place.address, site),
+    }
+}
+
+pub fn leak(region: &Region) -> Option<Finding> {
+    let mut finding = Finding::new(Kind::Leak, format!("{} is never freed", region.noun()), []).about(region);
+    finding.sites = std::mem::take(&mut finding.history);
+    (!finding.sites.is_empty()).then_some(finding)
+}
+
+/// The finding for a fault, or `None` if the fault is the simulator's. An `assert` or a `trap` is a finding only if the program never hears of it.
+pub fn fault(fault: &Fault) -> Option<Finding> {
+    let kind = match fault.kind {
+        FaultKind::IllegalAddress
+        | FaultKind::InvalidAddressSpace
+        | FaultKind::InvalidPc
+        | FaultKind::ExitedBlock => Kind::InvalidAddress,
+        FaultKind::MisalignedAddress => Kind::Misaligned,
+        FaultKind::StackOverflow => Kind::StackOverflow,
+        FaultKind::IllegalInstruction => Kind::IllegalInstruction,
+        FaultKind::UnfinishedRead => Kind::UnfinishedCopy,
+        FaultKind::Deadlock => Kind::Deadlock,
+        FaultKind::Cancelled => Kind::Timeout,
+        FaultKind::Assert | FaultKind::Trap => Kind::UnseenError,
+        FaultKind::Unsupported => return None,
+    };
+    let sites = fault.sites.iter().map(|site| Site {
+        threads: Some(site.threads.into()),
+        ..site_in_kernel(&fault.kernel, site.location.clone(), site.block, site.first_thread)
+    });
+    let mut finding = Finding::new(kind, &fault.message, sites);
+    if finding.sites.is_empty() {
+        let (kernel, mangled_kernel) = (Some(demangle(&fault.kernel)), Some(fault.kernel.clone()));
+        finding.sites.push(Site { kernel, mangled_kernel, ..Site::default() });
+    }
+    Some(finding)
+}

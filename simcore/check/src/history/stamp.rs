@@ -1,0 +1,132 @@
+//! One access, as a history remembers it.
+
+use ir::{ThreadScope, Use};
+
+use crate::subject::Spot;
+
+/// What makes a thread's accesses: itself, or one of the kinds of asynchronous copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Agent(pub u8);
+
+impl Agent {
+    pub const THREAD: Self = Self(0);
+    pub const COPY_GROUPS: Self = Self(1);
+    /// A group of bulk copies can be waited for until it has read its sources, or until it has also written its targets.
+    pub const BULK_READS: Self = Self(2);
+    pub const BULK_WRITES: Self = Self(3);
+
+    /// The copies that signal the `index`th mbarrier of a cluster. Past 252, mbarriers share.
+    pub fn of_mbarrier(index: usize) -> Self {
+        Self(4 + (index % 252) as u8)
+    }
+}
+
+/// One access. The default is none, and is ordered before everything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    /// From the top: 40 bits of serial number, 10 of thread, 8 of agent, 2 of use, 3 of scope, and a mark.
+    who: u64,
+    /// The block's.
+    pub time: u32,
+    pub spot: Spot,
+}
+
+impl Stamp {
+    pub fn new(serial: u64, agent: Agent, usage: Use, scope: ThreadScope, time: u32, spot: Spot) -> Self {
+        Self {
+            who: serial << 24 | u64::from(agent.0) << 6 | (usage as u64) << 4 | (scope as u64) << 1,
+            time,
+            spot,
+        }
+    }
+
+    #[inline(always)]
+    pub fn by(self, thread: u32) -> Self {
+        Self { who: self.who | u64::from(thread) << 14, ..self }
+    }
+
+    /// Says of an atomic that it is a compare-and-swap.
+    pub fn comparing(self, compares: bool) -> Self {
+        Self { who: self.who | u64::from(compares) << 4, ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn compares(self) -> bool {
+        self.who >> 4 & 3 == 3
+    }
+
+    /// Of its block, or of its transfer.
+    #[inline(always)]
+    pub fn serial(self) -> u64 {
+        self.who >> 24
+    }
+
+    #[inline(always)]
+    pub fn thread(self) -> u32 {
+        (self.who >> 14) as u32 % 1024
+    }
+
+    #[inline(always)]
+    pub fn agent(self) -> Agent {
+        Agent((self.who >> 6) as u8)
+    }
+
+    #[inline(always)]
+    pub fn usage(self) -> Use {
+        [Use::Read, Use::Write, Use::Atomic, Use::Atomic][self.who as usize >> 4 & 3]
+    }
+
+    #[inline(always)]
+    pub fn scope(self) -> ThreadScope {
+        use ThreadScope::{Block, Cluster, Device, System, Weak};
+        [Weak, Block, Cluster, Device, System, System, System, System][self.who as usize >> 1 & 7]
+    }
+
+    #[inline(always)]
+    pub fn is_strong(self) -> bool {
+        self.who & 0b1110 != 0
+    }
+
+    /// On a weak write: that others have stored the same value. On a strong write: that it ends a release pattern.
+    /// On a strong read: that no strong write has come since.
+    #[inline(always)]
+    pub fn is_marked(self) -> bool {
+        self.who & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn marked(self, is_marked: bool) -> Self {
+        Self { who: self.who & !1 | u64::from(is_marked), ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn distance(self, other: Self) -> u64 {
+        (self.who ^ other.who) >> 14
+    }
+}
+
+/// What can be said of most earlier accesses with a few comparisons.
+#[derive(Clone, Copy, Default)]
+pub struct Horizon {
+    /// The serial numbers below this are of tasks that are ordered before every other.
+    pub forgotten: u64,
+    /// Those below this are of tasks that are ordered before this one.
+    pub preceding: u64,
+    /// The time up to which the thread's whole block is behind it.
+    pub floor: u32,
+    /// Whether it follows nothing else of its launch but itself.
+    pub is_all: bool,
+}
+
+impl Horizon {
+    /// If not, the access may follow all the same.
+    #[inline(always)]
+    pub fn surely_follows(&self, access: Stamp, earlier: Stamp) -> bool {
+        const AGENT: u64 = 0xff << 6;
+        let difference = (earlier.who ^ access.who & !AGENT) >> 6;
+        // With no difference it is the same thread's own, and with one in the thread alone the same block's.
+        (earlier.serial() < self.preceding)
+            | (difference == 0)
+            | (difference & !(0x3ff << 8) == 0) & (earlier.time <= self.floor)
+    }
+}

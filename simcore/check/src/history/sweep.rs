@@ -1,0 +1,164 @@
+//! Records the weak loads and stores of a warp where a few comparisons show that they conflict with nothing. That is
+//! nearly all of them; the full rules take the rest.
+
+use exec::observe::Values;
+use ir::{Use, WARP};
+
+use super::{Grain, History, Horizon, READS, STRONG_WRITES, Stamp, WEAK_WRITE};
+use crate::shadow::Shadow;
+
+pub struct Sweep<'a> {
+    /// Each is inside the memory, and a multiple of `bytes`.
+    pub addresses: &'a Values,
+    /// The address of the shadow's first byte, and how many it has.
+    pub base: u64,
+    pub length: u64,
+    pub bytes: u64,
+    /// Of the warp's first lane.
+    pub stamp: Stamp,
+    pub horizon: Horizon,
+    pub is_global: bool,
+}
+
+/// The planes that a weak access concerns.
+struct Planes<'a> {
+    writes: &'a mut [Stamp],
+    reads: &'a mut [Stamp],
+    other_reads: &'a mut [Stamp],
+}
+
+impl Planes<'_> {
+    /// Does as [`History::read`] or [`History::write`] would, unless it returns false.
+    #[inline(always)]
+    fn record<const WRITES: bool>(&mut self, cell: usize, access: Stamp, horizon: &Horizon) -> bool {
+        let follows =
+            |earlier: Option<&Stamp>| earlier.is_none_or(|&earlier| horizon.surely_follows(access, earlier));
+        if !follows(self.writes.get(cell)) {
+            return false;
+        } else if WRITES {
+            let is_clear = !self.writes[cell].is_marked()
+                && follows(self.reads.get(cell))
+                && follows(self.other_reads.get(cell));
+            if is_clear {
+                self.writes[cell] = access;
+            }
+            return is_clear;
+        }
+        let previous = self.reads[cell];
+        if !horizon.surely_follows(access, previous) {
+            let Some(other) = self.other_reads.get_mut(cell).filter(|_| horizon.is_all) else { return false };
+            if access.distance(previous) >= access.distance(*other) || horizon.surely_follows(access, *other)
+            {
+                *other = previous;
+            }
+        }
+        self.reads[cell] = access;
+        true
+    }
+}
+
+impl History {
+    /// None if strong writes have been here.
+    #[inline(always)]
+    fn planes_for<const WRITES: bool>(&mut self) -> Option<Planes<'_>> {
+        if !self.planes[STRONG_WRITES].is_empty() {
+            return None;
+        }
+        self.slot(if WRITES { WEAK_WRITE } else { READS }, 0);
+        let [writes, _, _, reads, other_reads] = &mut self.planes;
+        Some(Planes { writes, reads, other_reads })
+    }
+
+    /// Records a whole warp's adjacent accesses as one, if nothing finer has been here.
+    #[inline(always)]
+    fn record_warp<const WRITES: bool>(
+        &mut self,
+        offset: usize,
+        bytes: usize,
+        length: usize,
+        sweep: &Sweep<'_>,
+    ) -> bool {
+        let shift = bytes.trailing_zeros();
+        if self.grain == Grain::Transfers && (self.cells == 0 || self.shift >= shift) {
+            self.refine(shift, length, Some(Grain::Warps));
+        }
+        if self.grain != Grain::Warps || self.shift != shift || offset >> shift >= self.cells {
+            return false;
+        }
+        let cell = offset >> shift;
+        if !WRITES
+            && self.get(READS, cell).is_some_and(|read| !sweep.horizon.surely_follows(sweep.stamp, read))
+        {
+            self.slot(READS + 1, cell);
+        }
+        self.planes_for::<WRITES>()
+            .is_some_and(|mut planes| planes.record::<WRITES>(cell, sweep.stamp, &sweep.horizon))
+    }
+}
+
+impl Sweep<'_> {
+    /// Returns the lanes that are left.
+    #[inline]
+    pub fn run(&self, shadow: &mut Shadow, lanes: u32) -> u32 {
+        if self.stamp.usage() == Use::Read {
+            self.sweep::<false>(shadow, lanes)
+        } else {
+            self.sweep::<true>(shadow, lanes)
+        }
+    }
+
+    fn is_coalesced(&self, lanes: u32) -> bool {
+        let first = self.addresses[0];
+        self.is_global
+            && lanes == u32::MAX
+            && (first - self.base) & (self.bytes * WARP as u64 - 1) == 0
+            && self
+                .addresses
+                .windows(2)
+                .fold(0, |flaws, pair| flaws | pair[1].wrapping_sub(pair[0]) ^ self.bytes)
+                == 0
+    }
+
+    #[inline(never)]
+    fn sweep<const WRITES: bool>(&self, shadow: &mut Shadow, mut lanes: u32) -> u32 {
+        let &Self { addresses, base, stamp, horizon, .. } = self;
+        let offset_of = |lanes: u32| addresses[lanes.trailing_zeros() as usize % WARP] - base;
+        let (bytes, horizon, mut left) = (self.bytes as usize, &horizon, 0);
+        let is_coalesced = self.is_coalesced(lanes);
+        while lanes != 0 {
+            let first = offset_of(lanes);
+            let (page, within) =
+                (first - first % History::PAGE_BYTES, (first % History::PAGE_BYTES) as usize);
+            let (history, length) = shadow.page(first, self.length);
+            history.visit(self.stamp.serial(), horizon);
+            if is_coalesced && history.record_warp::<WRITES>(within, bytes * WARP, length, self) {
+                return 0;
+            }
+            // Memory that was registered need not start at a multiple of the access's size.
+            if within & (bytes - 1) != 0 {
+                return left | lanes;
+            }
+            let count = history.cells(within, bytes, length, true).len();
+            let (shift, limit) = (history.shift, ((history.cells << history.shift) - bytes) as u64);
+            let Some(mut planes) = history.planes_for::<WRITES>() else { return left | lanes };
+            // Whatever races with one of several neighbours that read the same races with one of the first two.
+            let mut recent = [u64::MAX; 2];
+            while lanes != 0 {
+                let (offset, lane) = (offset_of(lanes).wrapping_sub(page), lanes.trailing_zeros());
+                if offset > limit {
+                    break;
+                }
+                lanes &= lanes - 1;
+                if !WRITES && recent[0] == offset && recent[1] == offset {
+                    continue;
+                }
+                let (cell, access) = (offset as usize >> shift, stamp.by(lane));
+                let is_done = planes.record::<WRITES>(cell, access, horizon)
+                    && (1..count).all(|next| planes.record::<WRITES>(cell + next, access, horizon));
+                recent = [if is_done { offset } else { u64::MAX }, recent[0]];
+                left |= u32::from(!is_done) << lane;
+            }
+        }
+        left
+    }
+}

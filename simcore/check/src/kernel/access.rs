@@ -1,0 +1,217 @@
+//! Takes each load, store and atomic of a warp through the checks, before it runs.
+
+use std::ops::Range;
+
+use exec::observe::{Step, Values};
+use exec::{Flow, Warp};
+use ir::{AtomicOperation, MemoryOrder, Op, Origin, ThreadScope, Use, WARP, WINDOW_BYTES, bits, is_local};
+
+use super::bounds::{Area, Lookup, Stray};
+use super::taint::Tainted;
+use super::undefined::{Place, Purpose};
+use super::view::Change;
+use super::{Watcher, lanes_where};
+use crate::history::Agent;
+
+/// What the lanes of an access have in common.
+#[derive(Clone, Copy)]
+pub struct Visit {
+    pub origin: Origin,
+    pub bytes: u64,
+    pub usage: Use,
+    pub scope: ThreadScope,
+    pub agent: Agent,
+    /// Whether the thread gets the value that was there.
+    pub reads: bool,
+    pub releases: bool,
+    pub compares: bool,
+    /// Whether it is of a load, a store or an atomic, and so aligned to its size.
+    pub is_plain: bool,
+    /// Whether it is only held against the last weak write, and leaves no stamp.
+    pub is_glance: bool,
+}
+
+impl Visit {
+    /// A weak one by the thread itself, whose value goes to no register.
+    pub fn new(origin: Origin, bytes: u64, usage: Use) -> Self {
+        let (scope, agent) = (ThreadScope::Weak, Agent::THREAD);
+        Self {
+            origin,
+            bytes,
+            usage,
+            scope,
+            agent,
+            reads: false,
+            releases: false,
+            compares: false,
+            is_plain: false,
+            is_glance: false,
+        }
+    }
+
+    pub fn stray(self, address: u64) -> Stray {
+        Stray { origin: self.origin, address, bytes: self.bytes, usage: self.usage }
+    }
+}
+
+/// Those of the lanes whose addresses fit.
+#[inline(always)]
+fn among(addresses: &Values, lanes: u32, fits: impl Fn(u64) -> bool) -> u32 {
+    lanes_where(|lane| fits(addresses[lane])) & lanes
+}
+
+/// A range that holds the accesses of all the lanes, if they are aligned and not far apart.
+#[inline(always)]
+fn span(addresses: &Values, lanes: u32, bytes: u64) -> Option<Range<u64>> {
+    const REACH: u64 = 1 << 30;
+    let (first, mut addresses) = (addresses[lanes.trailing_zeros() as usize % WARP], *addresses);
+    bits(!lanes).for_each(|lane| addresses[lane] = first);
+    let origin = first.checked_sub(REACH)? & !(bytes - 1);
+    let offsets = addresses.map(|address| address.wrapping_sub(origin));
+    if offsets.iter().fold(0, |bits, offset| bits | offset) & (!(2 * REACH - 1) | (bytes - 1)) != 0 {
+        return None;
+    }
+    let bounds = offsets
+        .iter()
+        .fold((i32::MAX, 0), |(low, high), &offset| (low.min(offset as i32), high.max(offset as i32)));
+    Some(origin + bounds.0 as u64..origin + bounds.1 as u64 + bytes)
+}
+
+/// Whether it is an atomic with this operation.
+fn does(step: &Step<'_, '_>, operation: AtomicOperation) -> bool {
+    matches!(step.op(), Op::Atomic { update, .. } if update.operation == operation)
+}
+
+impl Watcher {
+    pub(super) fn access(&mut self, step: &mut Step<'_, '_>) -> Flow {
+        let (warp, access, origin, addresses) = (step.warp(), step.access(), step.origin(), step.addresses());
+        self.require_defined(&warp, step.slot(0), origin, Purpose::Address);
+        let usage = step.effect().use_of(access.space).expect("an access uses its own space");
+        let reads = !step.results().is_empty() || usage == Use::Atomic && access.order.acquires;
+        let (bytes, MemoryOrder { scope, releases, .. }) = (access.size() as u64, access.order);
+        let compares = does(step, AtomicOperation::Cas);
+        let visit =
+            Visit { scope, reads, releases, compares, is_plain: true, ..Visit::new(origin, bytes, usage) };
+        let (mut left, mut results) = (warp.lanes, Vec::new());
+        while let Some(first) = bits(left).next() {
+            let (address, mut lanes) = (addresses[first], 1 << first);
+            let alone = Warp { lanes, ..warp };
+            if is_local(access.space, address) {
+                lanes = among(&addresses, left, |other| other == address);
+                self.access_local(step, &Warp { lanes, ..warp }, visit, &addresses, &mut results);
+            } else {
+                match self.look_up(access.space, address) {
+                    Lookup::In(area) if !address.is_multiple_of(bytes) => {
+                        self.report_misaligned(&alone, visit.stray(address), &area)
+                    }
+                    Lookup::In(area) if area.holds(address, bytes) => {
+                        let span = span(&addresses, left, bytes)
+                            .filter(|span| area.holds(span.start, span.end - span.start));
+                        let fits = |address| area.holds(address, bytes) && address.is_multiple_of(bytes);
+                        lanes = self.state(&warp).calls.alike(if span.is_some() {
+                            left
+                        } else {
+                            among(&addresses, left, fits)
+                        });
+                        let warp = Warp { lanes, ..warp };
+                        self.check_races(
+                            &warp,
+                            &area,
+                            &addresses,
+                            visit,
+                            &mut Change::ByValue { step, addresses: &addresses },
+                        );
+                        if scope != ThreadScope::Weak {
+                            self.communicate(&warp, &area, &addresses, visit, access.order);
+                        }
+                        let is_defined = |span: Range<u64>| {
+                            area.shadow.lock().seems_defined(span.start - area.base..span.end - area.base)
+                        };
+                        if !span.is_some_and(is_defined)
+                            || usage != Use::Read && self.has_tainted_source(step)
+                        {
+                            self.follow_definedness(step, lanes, &area, &addresses, &mut results);
+                        }
+                    }
+                    Lookup::In(area) => self.report_outside(&alone, visit.stray(address), Some(&area)),
+                    Lookup::Nowhere => self.report_outside(&alone, visit.stray(address), None),
+                    Lookup::Elsewhere => {
+                        lanes =
+                            among(&addresses, left, |other| other / WINDOW_BYTES == address / WINDOW_BYTES)
+                    }
+                }
+            }
+            left &= !lanes;
+        }
+        self.assign_results(step, &results);
+        step.run()
+    }
+
+    /// For lanes that all have one address.
+    fn access_local(
+        &mut self,
+        step: &Step<'_, '_>,
+        warp: &Warp,
+        visit: Visit,
+        addresses: &Values,
+        results: &mut Vec<Tainted>,
+    ) {
+        let address = addresses[warp.first_lane()];
+        let (offset, bytes) = ((address % WINDOW_BYTES) as usize, visit.bytes as usize);
+        let (usable, undefined) = self.state(warp).local.survey(offset, bytes);
+        let strays = if step.access().parameter { 0 } else { warp.lanes & !usable };
+        if strays != 0 {
+            self.report_outside_frame(&Warp { lanes: strays, ..*warp }, visit.stray(address));
+        }
+        let lanes = warp.lanes & !strays;
+        if visit.usage != Use::Read {
+            self.state(warp).local.define(offset, bytes, lanes);
+            return self.store_undefined(step, lanes, Place::Local, addresses);
+        }
+        for lane in bits(lanes & undefined) {
+            let undefined = self.state(warp).local.undefined(offset, bytes, lane);
+            self.load_undefined(step, lane, Place::Local, address, undefined, results);
+        }
+    }
+
+    fn follow_definedness(
+        &mut self,
+        step: &Step<'_, '_>,
+        lanes: u32,
+        area: &Area,
+        addresses: &Values,
+        results: &mut Vec<Tainted>,
+    ) {
+        let (warp, bytes, place) = (step.warp(), step.access().size() as u64, Place::In(area));
+        let is_tainted = !matches!(step.op(), Op::Load { .. }) && self.has_tainted_source(step);
+        let mut shadow = area.shadow.lock();
+        if shadow.is_all_defined() && !is_tainted {
+            return;
+        }
+        for lane in bits(lanes) {
+            let (address, offset) = (addresses[lane], addresses[lane] - area.base);
+            let undefined = shadow.undefined(offset, bytes);
+            if undefined != 0 && !matches!(step.op(), Op::Load { .. }) {
+                shadow.set_undefined(offset, bytes, 0);
+            }
+            if undefined != 0 && !step.results().is_empty() {
+                self.load_undefined(step, lane, place, address, undefined, results);
+            }
+            if matches!(step.op(), Op::Atomic { .. })
+                && !does(step, AtomicOperation::Exch)
+                && (undefined != 0 || is_tainted)
+            {
+                let (alone, first) =
+                    (Warp { lanes: 1 << lane, ..warp }, address + u64::from(undefined.trailing_zeros()));
+                let old = (undefined != 0).then(|| self.byte_at(&alone, step.origin(), place, first));
+                parking_lot::MutexGuard::unlocked(&mut shadow, || {
+                    self.update_undefined(step, lane, area, address, old)
+                });
+            }
+        }
+        drop(shadow);
+        if is_tainted && matches!(step.op(), Op::Store { .. }) {
+            self.store_undefined(step, lanes, place, addresses);
+        }
+    }
+}

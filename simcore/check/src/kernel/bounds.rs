@@ -1,0 +1,264 @@
+//! Finds the variable or allocation that an address is in, exact to the byte, and reports those that are in none.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use exec::Warp;
+use ir::{
+    LOCAL_WINDOW, Origin, PARAM_WINDOW, RANK_SHIFT, SHARED_WINDOW, Space, Use, WINDOW_BYTES, demangle, is_in,
+};
+use memory::{Region, bytes, grouped};
+use parking_lot::Mutex;
+
+use super::tally::Key;
+use super::{Finding, Kind, Watcher};
+use crate::explain::{self, About};
+use crate::race::verb;
+use crate::shadow::Shadow;
+use crate::transfer::{place_in, space_of};
+use crate::{Check, annotations};
+
+/// How many regions a launch keeps at hand.
+const RECENT_REGIONS: usize = 16;
+
+/// Generic addresses that belong together, and their shadow.
+pub struct Area {
+    pub bounds: Range<u64>,
+    /// The address of the shadow's first byte, and how many it has.
+    pub base: u64,
+    pub length: u64,
+    pub shadow: Arc<Mutex<Shadow>>,
+    pub owner: Owner,
+}
+
+pub enum Owner {
+    Shared { rank: usize, part: SharedPart },
+    Region(Arc<Region>),
+}
+
+#[derive(Clone)]
+pub enum SharedPart {
+    /// Mangled.
+    Variable(String),
+    Reserved,
+    Dynamic,
+}
+
+impl Area {
+    #[inline(always)]
+    pub fn holds(&self, address: u64, bytes: u64) -> bool {
+        address.wrapping_sub(self.bounds.start)
+            < (self.bounds.end - self.bounds.start + 1).saturating_sub(bytes)
+    }
+
+    pub fn is_reserved(&self) -> bool {
+        matches!(self.owner, Owner::Shared { part: SharedPart::Reserved, .. })
+    }
+
+    pub fn region(&self) -> Option<&Region> {
+        if let Owner::Region(region) = &self.owner { Some(region) } else { None }
+    }
+
+    pub fn space(&self) -> &'static str {
+        self.region().map_or("shared", space_of)
+    }
+
+    fn noun(&self) -> String {
+        let size = grouped(self.bounds.end - self.bounds.start);
+        match &self.owner {
+            Owner::Region(region) => region.noun(),
+            Owner::Shared { part: SharedPart::Variable(name), .. } => {
+                let name = demangle(name);
+                format!("the {size}-byte shared variable `{}`", name.rsplit("::").next().unwrap_or(&name))
+            }
+            Owner::Shared { part: SharedPart::Reserved, .. } => {
+                "the shared memory that the system reserves".into()
+            }
+            Owner::Shared { part: SharedPart::Dynamic, .. } => {
+                format!("the {size} bytes of dynamic shared memory")
+            }
+        }
+    }
+
+    /// Says in a finding that it is at this address.
+    pub fn locate(&self, finding: Finding, address: u64) -> Finding {
+        let offset = address - self.bounds.start;
+        match self.region() {
+            Some(region) => Finding { memory: Some(place_in(region, offset)), ..finding }.about(region),
+            None => Finding {
+                memory: Some(format!("at offset {} of {}", grouped(offset), self.noun())),
+                ..finding
+            },
+        }
+    }
+}
+
+/// Completes a sentence about an access that is not wholly inside some bytes.
+pub fn overrun(access: Range<i64>, inside: Range<i64>, noun: &str) -> String {
+    if access.start < inside.start {
+        format!("is {} before the start of {noun}", bytes(inside.start.abs_diff(access.start)))
+    } else if access.start < inside.end {
+        format!("runs {} past the end of {noun}", bytes(access.end.abs_diff(inside.end)))
+    } else {
+        format!("is {} past the end of {noun}", bytes(access.start.abs_diff(inside.end)))
+    }
+}
+
+/// One lane's access that is not valid.
+#[derive(Clone, Copy)]
+pub struct Stray {
+    pub origin: Origin,
+    pub address: u64,
+    pub bytes: u64,
+    pub usage: Use,
+}
+
+impl Stray {
+    fn subject(self) -> String {
+        format!("{} of {}", verb(self.usage), bytes(self.bytes))
+    }
+}
+
+pub enum Lookup {
+    /// The address is in it, though the whole access may not be.
+    In(Arc<Area>),
+    /// The kernel's parameters, or an address that the instruction cannot take. The engine checks these exactly.
+    Elsewhere,
+    Nowhere,
+}
+
+impl Watcher {
+    pub(super) fn shared_areas(&self, rank: usize, shadow: &Arc<Mutex<Shadow>>) -> Vec<Arc<Area>> {
+        let kernel = &self.run.subject.kernel;
+        let base = SHARED_WINDOW + if kernel.program.clustered { (rank as u64) << RANK_SHIFT } else { 0 };
+        let dynamic = kernel.program.shared_bytes..kernel.program.shared_bytes + self.dynamic_shared_bytes;
+        let variables = self.run.subject.variables.shared.iter().map(|variable| {
+            (variable.bytes.clone(), variable.name.clone().map_or(SharedPart::Reserved, SharedPart::Variable))
+        });
+        let area = |(bytes, part): (Range<u32>, _)| Area {
+            bounds: base + u64::from(bytes.start)..base + u64::from(bytes.end),
+            base,
+            length: dynamic.end.into(),
+            shadow: Arc::clone(shadow),
+            owner: Owner::Shared { rank, part },
+        };
+        variables.chain([(dynamic.clone(), SharedPart::Dynamic)]).map(area).map(Arc::new).collect()
+    }
+
+    /// Those of the block that a shared address is in, or else of the running one.
+    fn variables_near(&self, address: u64) -> &[Arc<Area>] {
+        let rank = Some(address as u32 >> RANK_SHIFT).filter(|_| self.run.subject.kernel.program.clustered);
+        let blocks = &self.cluster.blocks;
+        &rank.and_then(|rank| blocks.get(rank as usize)).unwrap_or(&blocks[self.rank]).variables
+    }
+
+    /// For any address but a local one.
+    #[inline]
+    pub(super) fn look_up(&mut self, space: Space, address: u64) -> Lookup {
+        let holds = |area: &&Arc<Area>| area.bounds.contains(&address);
+        let found = if is_in(SHARED_WINDOW, address) && space != Space::Global {
+            self.variables_near(address).iter().find(holds).cloned()
+        } else if [SHARED_WINDOW, LOCAL_WINDOW, PARAM_WINDOW].into_iter().any(|window| is_in(window, address))
+        {
+            return Lookup::Elsewhere;
+        } else {
+            let is_live =
+                |area: &&Arc<Area>| area.region().is_some_and(|region| !region.annotations.is_freed());
+            self.regions.iter().find(holds).filter(is_live).cloned().or_else(|| self.find_region(address))
+        };
+        found.map_or(Lookup::Nowhere, Lookup::In)
+    }
+
+    #[cold]
+    fn find_region(&mut self, address: u64) -> Option<Arc<Area>> {
+        let region = self.run.subject.memory.find(address).filter(|region| region.holds(address, 1))?;
+        let (base, length, shadow) =
+            (region.start(), region.size(), Arc::clone(annotations::shadow(&region.annotations)));
+        let area = Arc::new(Area {
+            bounds: base..base + length,
+            base,
+            length,
+            shadow,
+            owner: Owner::Region(region),
+        });
+        self.regions.truncate(RECENT_REGIONS - 1);
+        self.regions.insert(0, Arc::clone(&area));
+        Some(area)
+    }
+
+    fn note_stray(
+        &mut self,
+        kind: Kind,
+        warp: &Warp,
+        origin: Origin,
+        describe: impl FnOnce(&Self, crate::Site) -> Finding,
+    ) {
+        self.has_explained_fault = self.checker.is_on(Check::Mem);
+        self.note(Key::new(kind, self.spot(warp, origin)), warp, describe);
+    }
+
+    #[cold]
+    pub(super) fn report_misaligned(&mut self, warp: &Warp, stray: Stray, area: &Area) {
+        self.note_stray(Kind::Misaligned, warp, stray.origin, |_, site| {
+            let message = format!(
+                "{} is misaligned: its address must be a multiple of {}",
+                stray.subject(),
+                stray.bytes
+            );
+            area.locate(Finding::new(Kind::Misaligned, message, [site]), stray.address)
+        });
+    }
+
+    /// `area` holds its first byte, if any does.
+    #[cold]
+    pub(super) fn report_outside(&mut self, warp: &Warp, stray: Stray, area: Option<&Area>) {
+        self.note_stray(Kind::OutOfBounds, warp, stray.origin, |watcher, site| {
+            let is_shared = is_in(SHARED_WINDOW, stray.address);
+            // A shared address has 32 bits, and so a negative one wraps.
+            let signed = |address: u64| if is_shared { i64::from(address as i32) } else { address as i64 };
+            let start = signed(stray.address);
+            let distance = |area: &&Arc<Area>| {
+                let (before, after) = (signed(area.bounds.start) - start, start - signed(area.bounds.end));
+                // An overrun is more likely than an underrun, and than a use of memory that the launch does not have.
+                (area.bounds.is_empty() && before != 0, if before > 0 { 4 * before } else { after })
+            };
+            let variables = if is_shared { watcher.variables_near(stray.address) } else { &[] };
+            let Some(area) = area.or(variables.iter().min_by_key(distance).map(|area| &**area)) else {
+                return explain::at_address(
+                    None,
+                    &stray.subject(),
+                    &watcher.run.subject.memory,
+                    stray.address,
+                    site,
+                );
+            };
+            let inside = signed(area.bounds.start)..signed(area.bounds.end);
+            let message = format!(
+                "{} {}",
+                stray.subject(),
+                overrun(start..start + stray.bytes as i64, inside, &area.noun())
+            );
+            let finding = Finding::new(Kind::OutOfBounds, message, [site]);
+            area.region().into_iter().fold(finding, Finding::about)
+        });
+    }
+
+    #[cold]
+    pub(super) fn report_outside_frame(&mut self, warp: &Warp, stray: Stray) {
+        let start = i64::from((stray.address % WINDOW_BYTES) as i32);
+        let nearest = self.state(warp).local.nearest(start, warp.first_lane());
+        self.note_stray(Kind::OutOfBounds, warp, stray.origin, |_, site| {
+            let problem = match nearest {
+                Some(inside) => {
+                    let noun = format!(
+                        "a function's {} of local variables",
+                        bytes(inside.end.abs_diff(inside.start))
+                    );
+                    overrun(start..start + stray.bytes as i64, inside, &noun)
+                }
+                None => "is outside the local variables of the functions that are running".into(),
+            };
+            Finding::new(Kind::OutOfBounds, format!("{} {problem}", stray.subject()), [site])
+        });
+    }
+}

@@ -1,0 +1,49 @@
+//! The calls that each lane of a warp is in. With `-G` even an atomic is a call, and its own line says little.
+
+use ir::{WARP, bits};
+
+use super::by_value;
+use crate::subject::Spot;
+
+#[derive(Default)]
+pub struct Calls {
+    stacks: [Vec<Spot>; WARP],
+    /// The lanes whose stacks are not empty.
+    inside: u32,
+}
+
+impl Calls {
+    pub fn reset(&mut self) {
+        bits(std::mem::take(&mut self.inside)).for_each(|lane| self.stacks[lane].clear());
+    }
+
+    pub fn caller(&self, lane: usize) -> Option<Spot> {
+        self.stacks[lane].last().copied()
+    }
+
+    /// The lanes that are in the same calls as the first of them.
+    #[inline]
+    pub fn alike(&self, lanes: u32) -> u32 {
+        if lanes & self.inside == 0 {
+            return lanes;
+        }
+        let first = self.caller(lanes.trailing_zeros() as usize);
+        bits(lanes).filter(|&lane| self.caller(lane) == first).fold(0, |mask, lane| mask | 1 << lane)
+    }
+
+    /// `call` gives the call's spot for each caller.
+    pub fn push(&mut self, lanes: u32, call: impl Fn(Option<Spot>) -> Spot) {
+        for (caller, lanes) in by_value(lanes, std::array::from_fn(|lane| self.caller(lane))) {
+            let spot = call(caller);
+            bits(lanes).for_each(|lane| self.stacks[lane].push(spot));
+        }
+        self.inside |= lanes;
+    }
+
+    pub fn pop(&mut self, lanes: u32) {
+        for lane in bits(lanes) {
+            self.stacks[lane].pop();
+            self.inside &= !(u32::from(self.stacks[lane].is_empty()) << lane);
+        }
+    }
+}

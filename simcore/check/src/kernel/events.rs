@@ -1,0 +1,189 @@
+//! Checks the instructions that tell what they did once they have run: copies, mbarriers, matrices and the heap.
+
+use std::sync::Arc;
+
+use exec::observe::Step;
+use exec::{Event, Flow, MbarrierUse, Warp};
+use ir::{MemoryOrder, Origin, Space, Spread, ThreadScope, Use, WARP};
+
+use super::access::Visit;
+use super::bounds::Lookup;
+use super::taint::ByteTaint;
+use super::tally::Key;
+use super::undefined::{Place, Purpose};
+use super::view::Change;
+use super::{Kind, Watcher};
+use crate::history::Agent;
+use crate::{Check, Witness, annotations, explain};
+
+const MBARRIER_BYTES: u64 = 8;
+
+impl Watcher {
+    pub(super) fn run_with_events(&mut self, step: &mut Step<'_, '_>) -> Flow {
+        let (warp, origin, effect) = (step.warp(), step.origin(), step.effect());
+        if step.spread() == Spread::Forbids {
+            step.sources().for_each(|operand| {
+                self.require_defined(&warp, step.slot(operand), origin, Purpose::Address)
+            });
+        }
+        // Its results may take the place of its sources, and only running it shows what memory it reads.
+        let is_pure = step.spread() == Spread::Mixes;
+        let is_tainted = is_pure && self.has_tainted_source(step);
+        let probe = (is_tainted || is_pure && effect.reads.is_some()).then(|| self.probe_of(step));
+        let result = step.run();
+        let (mut agent, mut undefined) = (self.cluster.order.agent(effect.completion, None), Vec::new());
+        for (event, lanes) in step.take_events() {
+            let warp = Warp { lanes, ..warp };
+            match event {
+                Event::Touch { address, bytes, usage, repeats } => {
+                    let scope = if usage == Use::Atomic { ThreadScope::System } else { ThreadScope::Weak };
+                    let writes_bulk = agent == Agent::BULK_READS && usage != Use::Read;
+                    let agent = if writes_bulk { Agent::BULK_WRITES } else { agent };
+                    let visit = Visit { scope, agent, ..Visit::new(origin, bytes, usage) };
+                    self.touch(&warp, address, visit, repeats, is_pure.then_some(&mut undefined));
+                }
+                Event::Copy { to, from, bytes } => self.copy_definedness(&warp, origin, to, from, bytes),
+                Event::Mbarrier(address, MbarrierUse::Expect) => {
+                    agent = self.cluster.order.agent(effect.completion, Some(address))
+                }
+                Event::Mbarrier(address, usage) => {
+                    self.use_mbarrier(&warp, origin, address, usage, agent, effect.order)
+                }
+                Event::Malloc(address) => {
+                    let region = self.run.subject.memory.find(address);
+                    region
+                        .inspect(|region| self.checker.track(region, self.witness(&warp, origin, "malloc")));
+                }
+                Event::Free(address) => self.free(&warp, origin, address),
+                Event::BadFree(address) => {
+                    self.has_explained_fault = self.checker.is_on(Check::Mem);
+                    self.note(Key::new(Kind::BadFree, self.spot(&warp, origin)), &warp, |watcher, site| {
+                        explain::bad_free(&watcher.run.subject.memory, address, site)
+                    });
+                }
+                Event::Push { start, bytes } => {
+                    let is_undefined = self.checker.is_on(Check::Init);
+                    self.state(&warp).local.allow(
+                        start as usize..(start + bytes) as usize,
+                        lanes,
+                        is_undefined,
+                    );
+                }
+            }
+        }
+        match probe.filter(|_| result.is_ok() && (is_tainted || !undefined.is_empty())) {
+            Some(mut probe) => {
+                probe.memory = undefined.first().map(|(_, byte)| byte.source);
+                let memory: Vec<_> = undefined.iter().map(|&(address, byte)| (address, byte.bits)).collect();
+                self.run_probed(step, &probe, &memory)
+            }
+            None => {
+                self.assign_results(step, &[]);
+                result
+            }
+        }
+    }
+
+    /// Lanes have used a range of bytes. Those that are undefined go into `undefined`, if that is wanted.
+    fn touch(
+        &mut self,
+        warp: &Warp,
+        mut address: u64,
+        visit: Visit,
+        repeats: bool,
+        mut undefined: Option<&mut Vec<(u64, ByteTaint)>>,
+    ) {
+        let end = address.saturating_add(visit.bytes);
+        while address < end {
+            let mut visit = Visit { bytes: end - address, ..visit };
+            let area = match self.look_up(Space::Generic, address) {
+                Lookup::In(area) => area,
+                Lookup::Nowhere => return self.report_outside(warp, visit.stray(address), None),
+                Lookup::Elsewhere => return,
+            };
+            if !area.holds(address, visit.bytes) {
+                // Only mappings adjoin.
+                if area.region().is_none()
+                    || !matches!(self.look_up(Space::Generic, area.bounds.end), Lookup::In(_))
+                {
+                    return self.report_outside(warp, visit.stray(address), Some(&area));
+                }
+                visit.bytes = area.bounds.end - address;
+            }
+            // All but the first of the lanes that write the same bytes at once write the same values.
+            let first = warp.lanes & warp.lanes.wrapping_neg();
+            for (lanes, repeats) in
+                [(first, repeats), (warp.lanes ^ first, true)].into_iter().filter(|part| part.0 != 0)
+            {
+                self.check_races(
+                    &Warp { lanes, ..*warp },
+                    &area,
+                    &[address; WARP],
+                    visit,
+                    &mut Change::Known { repeats },
+                );
+            }
+            let offset = address - area.base;
+            if visit.usage == Use::Write {
+                area.shadow.lock().define(offset, visit.bytes);
+            } else if let Some(undefined) = &mut undefined {
+                let runs = area.shadow.lock().undefined_runs(offset, visit.bytes);
+                let addresses = runs.into_iter().flatten().map(|at| address + at);
+                undefined
+                    .extend(addresses.map(|at| (at, self.byte_at(warp, visit.origin, Place::In(&area), at))));
+            }
+            address += visit.bytes;
+        }
+    }
+
+    /// The target has just been made defined.
+    fn copy_definedness(&mut self, warp: &Warp, origin: Origin, to: u64, from: u64, bytes: u64) {
+        let [Lookup::In(target), Lookup::In(source)] =
+            [to, from].map(|address| self.look_up(Space::Generic, address))
+        else {
+            return;
+        };
+        let bytes = bytes.min(source.bounds.end - from).min(target.bounds.end - to);
+        let runs = source.shadow.lock().undefined_runs(from - source.base, bytes);
+        for at in runs.into_iter().flatten() {
+            let byte = self.byte_at(warp, origin, Place::In(&source), from + at);
+            self.store_byte(warp, origin, Place::In(&target), to + at, byte);
+        }
+    }
+
+    fn use_mbarrier(
+        &mut self,
+        warp: &Warp,
+        origin: Origin,
+        address: u64,
+        usage: MbarrierUse,
+        agent: Agent,
+        ordering: MemoryOrder,
+    ) {
+        if !matches!(usage, MbarrierUse::EndPhase | MbarrierUse::Signal) {
+            // Each use must follow the barrier's initialisation.
+            let visit = Visit {
+                scope: ThreadScope::System,
+                is_glance: true,
+                ..Visit::new(origin, MBARRIER_BYTES, Use::Atomic)
+            };
+            self.touch(warp, address, visit, false, None);
+        }
+        if self.checker.is_on(Check::Race) {
+            self.cluster.order.use_mbarrier(self.rank, warp, address, usage, agent, ordering);
+        }
+    }
+
+    fn witness(&self, warp: &Warp, origin: Origin, call: &'static str) -> Witness {
+        let (run, spot, block) =
+            (self.run.clone(), self.spot(warp, origin), self.serial() - self.task.serials.start);
+        let thread = warp.thread(warp.first_lane());
+        Arc::new(move || crate::Site { call: Some(call.into()), ..run.site(spot, block, thread) })
+    }
+
+    fn free(&mut self, warp: &Warp, origin: Origin, address: u64) {
+        let provenance = self.run.subject.memory.whereabouts(address).provenance;
+        provenance
+            .inspect(|provenance| annotations::note_free(provenance, self.witness(warp, origin, "free")));
+    }
+}

@@ -1,0 +1,447 @@
+//! What each thread of a cluster is ordered after (manual, 8.8 and 8.9).
+//!
+//! The fence of a release or acquire pattern may be in another thread than its flag's access, if a barrier lies between
+//! the two. The manual asks for one thread, but reductions across blocks are commonly written so. The order that
+//! `fence.sc` operations take at run time is not used, since a program cannot rely on it without a flag.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use exec::{MbarrierUse, Warp};
+use ir::{Completion, MemoryOrder, ThreadScope, WARP, bits};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::clock::Clock;
+use crate::history::{Agent, Stamp};
+
+// How far a release reaches.
+const BLOCK: usize = 0;
+const CLUSTER: usize = 1;
+const DEVICE: usize = 2;
+/// Groups of copies that are older than this many count as one.
+const MOST_GROUPS: usize = 256;
+
+#[derive(Clone, Default)]
+pub struct Knowledge {
+    /// What precedes the thread's next access.
+    pub seen: Clock,
+    /// What its next strong write releases, as far as each reach.
+    fenced: [Clock; 3],
+    /// What its strong reads have seen, and a fence of each reach would acquire.
+    observed: [Clock; 3],
+    /// The `mbarrier.init` operations in this precede its next use of an mbarrier, by `fence.mbarrier_init`.
+    pub initialisations: Clock,
+}
+
+impl Knowledge {
+    fn clocks(&self) -> impl Iterator<Item = &Clock> {
+        [&self.seen, &self.initialisations].into_iter().chain(&self.fenced).chain(&self.observed)
+    }
+
+    fn join(&mut self, other: &Self) {
+        let own = [&mut self.seen, &mut self.initialisations]
+            .into_iter()
+            .chain(&mut self.fenced)
+            .chain(&mut self.observed);
+        own.zip(other.clocks()).for_each(|(own, other)| own.join(other));
+    }
+
+    #[inline]
+    pub fn has_observed(&self, stamp: Stamp) -> bool {
+        self.observed.iter().any(|clock| clock.covers(stamp))
+    }
+
+    pub fn has_fenced_for_device(&self) -> bool {
+        !self.fenced[DEVICE].is_empty()
+    }
+}
+
+#[derive(Clone, Default)]
+struct WarpOrder {
+    /// Sets of lanes that know the same. Together they are the whole warp.
+    parts: SmallVec<[(u32, Knowledge); 1]>,
+    /// The lanes and the time of each commit that has not been waited for, for each of [`GROUP_AGENTS`].
+    groups: [VecDeque<(u32, u32)>; 3],
+    /// The lanes that have passed the cluster's barrier an odd number of times.
+    odd_phase: u32,
+}
+
+impl WarpOrder {
+    fn of(&self, lanes: u32) -> impl Iterator<Item = (u32, &Knowledge)> {
+        self.parts
+            .iter()
+            .map(move |(own, knowledge)| (own & lanes, knowledge))
+            .filter(|&(lanes, _)| lanes != 0)
+    }
+
+    fn gather(&self, lanes: u32, all: &mut Knowledge) {
+        self.of(lanes).for_each(|(_, knowledge)| all.join(knowledge));
+    }
+
+    fn update(&mut self, lanes: u32, mut change: impl FnMut(u32, &mut Knowledge)) {
+        for index in 0..self.parts.len() {
+            let own = self.parts[index].0;
+            if own & lanes == 0 {
+                continue;
+            } else if own & !lanes != 0 {
+                self.parts.push((own & !lanes, self.parts[index].1.clone()));
+                self.parts[index].0 = own & lanes;
+            }
+            change(own & lanes, &mut self.parts[index].1);
+        }
+    }
+
+    fn set(&mut self, lanes: u32, knowledge: Knowledge) {
+        self.parts.retain(|(own, _)| {
+            *own &= !lanes;
+            *own != 0
+        });
+        self.parts.push((lanes, knowledge));
+    }
+}
+
+#[derive(Clone, Default)]
+struct BlockOrder {
+    /// Stamps take this time. It moves on whenever a clock has taken it too.
+    now: u32,
+    warps: Vec<WarpOrder>,
+    /// By barrier, of the warps that have arrived and gone on.
+    arrivals: FxHashMap<usize, Knowledge>,
+}
+
+struct Mbarrier {
+    agent: Agent,
+    /// Of all its phases, and of those that have ended.
+    arrived: Knowledge,
+    complete: Knowledge,
+}
+
+#[derive(Default)]
+pub struct ClusterOrder {
+    /// Of its first block.
+    serial: u64,
+    blocks: Vec<BlockOrder>,
+    /// What has been released through each address to the block of a rank, or to the whole cluster.
+    published: FxHashMap<(u64, Option<usize>), Clock>,
+    mbarriers: FxHashMap<u64, Mbarrier>,
+    /// The arrivals at the even phases of the cluster's barrier, and at the odd ones.
+    phases: [Knowledge; 2],
+}
+
+/// One strong access by some lanes.
+pub struct Communication {
+    pub address: u64,
+    pub ordering: MemoryOrder,
+    pub reads: bool,
+    pub writes: bool,
+    pub is_global: bool,
+}
+
+fn reach_of(scope: ThreadScope) -> usize {
+    match scope {
+        ThreadScope::Device | ThreadScope::System => DEVICE,
+        ThreadScope::Cluster => CLUSTER,
+        ThreadScope::Weak | ThreadScope::Block => BLOCK,
+    }
+}
+
+const GROUP_AGENTS: [Agent; 3] = [Agent::COPY_GROUPS, Agent::BULK_READS, Agent::BULK_WRITES];
+
+/// The positions in [`GROUP_AGENTS`] of those that work for a kind of group.
+fn queues_of(groups: Completion) -> Range<usize> {
+    match groups {
+        Completion::CopyGroup => 0..1,
+        Completion::BulkReads => 1..2,
+        _ => 1..3,
+    }
+}
+
+impl ClusterOrder {
+    pub fn reset(&mut self, serial: u64, blocks: usize, warps: usize) {
+        self.serial = serial;
+        self.blocks.resize_with(blocks, BlockOrder::default);
+        for block in &mut self.blocks {
+            block.now = 1;
+            block.arrivals.clear();
+            block.warps.resize_with(warps, WarpOrder::default);
+            for warp in &mut block.warps {
+                warp.set(u32::MAX, Knowledge::default());
+                warp.groups.iter_mut().for_each(VecDeque::clear);
+                warp.odd_phase = 0;
+            }
+        }
+        self.published.clear();
+        self.mbarriers.clear();
+        self.phases = Default::default();
+    }
+
+    pub fn serials(&self) -> Range<u64> {
+        self.serial..self.serial + self.blocks.len() as u64
+    }
+
+    pub fn serial(&self, rank: usize) -> u64 {
+        self.serial + rank as u64
+    }
+
+    pub fn now(&self, rank: usize) -> u32 {
+        self.blocks[rank].now
+    }
+
+    /// What the warp's lanes know, each with the lanes that know it.
+    pub fn knowledge(&self, rank: usize, warp: &Warp) -> impl Iterator<Item = (u32, &Knowledge)> {
+        self.blocks[rank].warps[warp.index as usize].of(warp.lanes)
+    }
+
+    fn warp(&mut self, rank: usize, warp: &Warp) -> &mut WarpOrder {
+        &mut self.blocks[rank].warps[warp.index as usize]
+    }
+
+    fn tick(&mut self, rank: usize) -> u32 {
+        let now = &mut self.blocks[rank].now;
+        std::mem::replace(now, now.saturating_add(1))
+    }
+
+    /// All that an agent has done for the lanes so far.
+    fn done_by(&mut self, agent: Agent, rank: usize, warp: &Warp) -> Clock {
+        Clock::of_lanes(self.serial(rank), agent, warp.index, warp.lanes, self.tick(rank))
+    }
+
+    /// What the lanes pass on to those that synchronise with them.
+    fn offer(&mut self, rank: usize, warp: &Warp) -> Knowledge {
+        let mut all = Knowledge { seen: self.done_by(Agent::THREAD, rank, warp), ..Knowledge::default() };
+        self.warp(rank, warp).gather(warp.lanes, &mut all);
+        all
+    }
+
+    /// What the lanes pass on by arriving at a barrier. A relaxed arrival passes on only what a fence has released.
+    fn arrival(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) -> Knowledge {
+        let all = self.offer(rank, warp);
+        if !ordering.relaxed {
+            return all;
+        }
+        let seen = all.fenced[reach_of(ordering.scope).min(CLUSTER)].clone();
+        Knowledge { seen, initialisations: all.initialisations, ..Knowledge::default() }
+    }
+
+    fn learn(&mut self, rank: usize, warp: &Warp, news: &Knowledge) {
+        self.warp(rank, warp).update(warp.lanes, |_, knowledge| knowledge.join(news));
+    }
+
+    pub fn sync_warp(&mut self, rank: usize, warp: &Warp) {
+        let all = self.offer(rank, warp);
+        self.warp(rank, warp).set(warp.lanes, all);
+    }
+
+    /// A vote or a shuffle does not order the lanes' own accesses. It may tell them of a flag that one has read, though:
+    /// cooperative groups acquire in one lane for the whole warp.
+    pub fn share_knowledge(&mut self, rank: usize, warp: &Warp) {
+        let order = self.warp(rank, warp);
+        if order.of(warp.lanes).nth(1).is_some() {
+            let mut all = Knowledge::default();
+            order.gather(warp.lanes, &mut all);
+            order.set(warp.lanes, all);
+        }
+    }
+
+    /// `bar.arrive`.
+    pub fn arrive(&mut self, rank: usize, warp: &Warp, barrier: usize) {
+        let offer = self.offer(rank, warp);
+        self.blocks[rank].arrivals.entry(barrier).or_default().join(&offer);
+    }
+
+    /// Warps have waited for each other, and for the arrivals at a barrier.
+    pub fn release(&mut self, rank: usize, barrier: Option<usize>, warps: u32, is_whole_block: bool) {
+        let (serial, now) = (self.serial(rank), self.tick(rank));
+        let block = &mut self.blocks[rank];
+        let mut all = barrier.and_then(|barrier| block.arrivals.remove(&barrier)).unwrap_or_default();
+        if is_whole_block {
+            all.seen.join(&Clock::of_block(serial, now));
+        }
+        let mut last: Option<&Knowledge> = None;
+        for warp in bits(warps) {
+            if !is_whole_block {
+                all.seen.join(&Clock::of_lanes(serial, Agent::THREAD, warp as u32, u32::MAX, now));
+            }
+            for (_, knowledge) in &block.warps[warp].parts {
+                // After a barrier, all know the same.
+                if !last
+                    .replace(knowledge)
+                    .is_some_and(|last| last.clocks().zip(knowledge.clocks()).all(|(a, b)| a.is(b)))
+                {
+                    all.join(knowledge);
+                }
+            }
+        }
+        bits(warps).for_each(|warp| block.warps[warp].set(u32::MAX, all.clone()));
+    }
+
+    pub fn arrive_in_cluster(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) {
+        let (offer, odd) = (self.arrival(rank, warp, ordering), self.warp(rank, warp).odd_phase);
+        self.phases[usize::from(odd & warp.lanes != 0)].join(&offer);
+    }
+
+    pub fn wait_in_cluster(&mut self, rank: usize, warp: &Warp) {
+        let odd = self.warp(rank, warp).odd_phase;
+        self.warp(rank, warp).odd_phase ^= warp.lanes;
+        self.learn(rank, warp, &self.phases[usize::from(odd & warp.lanes != 0)].clone());
+    }
+
+    pub fn fence_initialisations(&mut self, rank: usize, warp: &Warp) {
+        let seen = self.offer(rank, warp).seen;
+        self.learn(rank, warp, &Knowledge { initialisations: seen, ..Knowledge::default() });
+    }
+
+    pub fn fence(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) {
+        let (reach, own) = (reach_of(ordering.scope), self.done_by(Agent::THREAD, rank, warp));
+        self.warp(rank, warp).update(warp.lanes, |_, Knowledge { seen, fenced, observed, .. }| {
+            if ordering.acquires {
+                observed[..=reach].iter_mut().for_each(|clock| seen.join(&std::mem::take(clock)));
+            }
+            if ordering.releases {
+                let mut released = own.clone();
+                released.join(seen);
+                fenced[..=reach].iter_mut().for_each(|clock| clock.join(&released));
+            }
+        });
+    }
+
+    /// `device` has what was released to the whole device. Nothing is ever withdrawn from an address.
+    pub fn communicate(
+        &mut self,
+        rank: usize,
+        warp: &Warp,
+        access: &Communication,
+        device: &mut FxHashMap<u64, Clock>,
+    ) {
+        let &Communication { address, ordering, .. } = access;
+        let widest = reach_of(ordering.scope).min(if access.is_global { DEVICE } else { CLUSTER });
+        let has_peers = self.blocks.len() > 1;
+        let reaches = || (BLOCK..=widest).filter(move |&reach| reach != CLUSTER || has_peers);
+        let key = |reach: usize| (address, (reach == BLOCK).then_some(rank));
+        if access.writes {
+            let own = ordering.releases.then(|| self.offer(rank, warp).seen);
+            for (_, knowledge) in self.blocks[rank].warps[warp.index as usize].of(warp.lanes) {
+                for reach in reaches() {
+                    for released in
+                        own.iter().chain([&knowledge.fenced[reach]]).filter(|clock| !clock.is_empty())
+                    {
+                        match reach {
+                            DEVICE => device.entry(address).or_default().join(released),
+                            _ => self.published.entry(key(reach)).or_default().join(released),
+                        }
+                    }
+                }
+            }
+        }
+        for reach in reaches().filter(|_| access.reads) {
+            let released =
+                if reach == DEVICE { device.get(&address) } else { self.published.get(&key(reach)) };
+            let Some(released) = released else { continue };
+            self.blocks[rank].warps[warp.index as usize].update(warp.lanes, |_, knowledge| {
+                if ordering.acquires {
+                    knowledge.seen.join(released)
+                } else {
+                    knowledge.observed[reach].join(released)
+                }
+            });
+        }
+    }
+
+    /// Whether a strong access by these lanes could pass anything on, or learn anything.
+    pub fn may_communicate(
+        &self,
+        rank: usize,
+        warp: &Warp,
+        ordering: MemoryOrder,
+        device: &FxHashMap<u64, Clock>,
+    ) -> bool {
+        ordering.releases
+            || !(self.published.is_empty() && device.is_empty())
+            || self.knowledge(rank, warp).any(|(_, knowledge)| !knowledge.fenced[BLOCK].is_empty())
+    }
+
+    pub fn commit(&mut self, rank: usize, warp: &Warp, groups: Completion) {
+        let now = self.tick(rank);
+        for commits in &mut self.warp(rank, warp).groups[queues_of(groups)] {
+            if commits.len() == MOST_GROUPS {
+                commits.pop_front();
+            }
+            commits.push_back((warp.lanes, now));
+        }
+    }
+
+    pub fn await_groups(&mut self, rank: usize, warp: &Warp, groups: Completion, newest_left: u64) {
+        queues_of(groups).for_each(|queue| self.await_queue(rank, warp, queue, newest_left));
+    }
+
+    fn await_queue(&mut self, rank: usize, warp: &Warp, queue: usize, newest_left: u64) {
+        let (agent, serial) = (GROUP_AGENTS[queue], self.serial(rank));
+        let commits = &mut self.warp(rank, warp).groups[queue];
+        let (mut newer, mut news) = ([0; WARP], Vec::new());
+        for (lanes, time) in commits.iter_mut().rev() {
+            let mut newest_done = 0;
+            for lane in bits(*lanes & warp.lanes) {
+                newest_done |= u32::from(newer[lane] == newest_left) << lane;
+                *lanes &= !(u32::from(newer[lane] >= newest_left) << lane);
+                newer[lane] += 1;
+            }
+            news.extend((newest_done != 0).then_some((newest_done, *time)));
+        }
+        commits.retain(|&(lanes, _)| lanes != 0);
+        for (lanes, time) in news {
+            self.warp(rank, warp).update(lanes, |lanes, knowledge| {
+                knowledge.seen.join(&Clock::of_lanes(serial, agent, warp.index, lanes, time));
+            });
+        }
+    }
+
+    fn mbarrier(&mut self, address: u64) -> &mut Mbarrier {
+        let agent = Agent::of_mbarrier(self.mbarriers.len());
+        let new = || Mbarrier { agent, arrived: Knowledge::default(), complete: Knowledge::default() };
+        self.mbarriers.entry(address).or_insert_with(new)
+    }
+
+    /// What makes the accesses of an instruction. For a copy that signals an mbarrier, `signalled` is that.
+    pub fn agent(&mut self, completion: Completion, signalled: Option<u64>) -> Agent {
+        match completion {
+            Completion::InOrder => Agent::THREAD,
+            Completion::Mbarrier => signalled.map_or(Agent::THREAD, |address| self.mbarrier(address).agent),
+            groups => GROUP_AGENTS[queues_of(groups).start],
+        }
+    }
+
+    /// Unless it is relaxed, an arrival counts as a release, and a wait as an acquire, at the cluster's scope.
+    pub fn use_mbarrier(
+        &mut self,
+        rank: usize,
+        warp: &Warp,
+        address: u64,
+        usage: MbarrierUse,
+        agent: Agent,
+        ordering: MemoryOrder,
+    ) {
+        match usage {
+            MbarrierUse::Expect => {}
+            MbarrierUse::Signal | MbarrierUse::ArriveAfterCopies if agent != Agent::THREAD => {
+                let copies = self.done_by(agent, rank, warp);
+                self.mbarrier(address).arrived.seen.join(&copies);
+            }
+            MbarrierUse::Signal | MbarrierUse::ArriveAfterCopies | MbarrierUse::Arrive => {
+                let offer = self.arrival(rank, warp, ordering);
+                self.mbarrier(address).arrived.join(&offer);
+            }
+            MbarrierUse::EndPhase => {
+                let mbarrier = self.mbarrier(address);
+                mbarrier.complete = mbarrier.arrived.clone();
+            }
+            MbarrierUse::Pass => {
+                let mut complete = self.mbarrier(address).complete.clone();
+                if ordering.relaxed {
+                    complete.observed[BLOCK].join(&std::mem::take(&mut complete.seen));
+                }
+                self.learn(rank, warp, &complete);
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Folds the findings of one launch, and counts the threads of each.
+
+use std::ops::Range;
+
+use exec::Warp;
+use rustc_hash::FxHashMap;
+
+use crate::subject::Spot;
+use crate::{Checker, Finding, Kind};
+
+/// A finding waits for the end of its launch, so as to say how many threads it has, but for no more time slices than
+/// this: the launch may never end.
+const MOST_SLICES_TO_WAIT: u32 = 64;
+
+/// Quick to work out. Several may stand for one finding.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    pub spot: Spot,
+    /// A second place, and the first serial number of its task if that is another.
+    pub other: (Spot, u64),
+}
+
+impl Key {
+    pub fn new(kind: Kind, spot: Spot) -> Self {
+        Self { kind, spot, other: Default::default() }
+    }
+
+    pub fn with(self, other: Spot) -> Self {
+        Self { other: (other, 0), ..self }
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    /// Each has the count of the threads that have not been reported.
+    findings: Vec<Finding>,
+    by_key: FxHashMap<Key, usize>,
+    by_identity: FxHashMap<String, usize>,
+    /// The lanes that have been counted, by finding, block and warp.
+    counted: FxHashMap<(usize, u64, u32), u32>,
+    /// How many findings have been reported once.
+    reported: usize,
+    slices_waited: u32,
+}
+
+impl Tally {
+    pub fn knows(&self, key: Key) -> bool {
+        self.by_key.contains_key(&key)
+    }
+
+    pub fn introduce(&mut self, key: Key, finding: Finding) {
+        let index = *self.by_identity.entry(finding.identity()).or_insert_with(|| {
+            self.findings.push(Finding { count: 0, ..finding });
+            self.findings.len() - 1
+        });
+        self.by_key.insert(key, index);
+    }
+
+    pub fn count(&mut self, key: Key, block: u64, warp: &Warp) {
+        let index = self.by_key[&key];
+        let counted = self.counted.entry((index, block, warp.index)).or_default();
+        self.findings[index].count += u64::from((warp.lanes & !*counted).count_ones());
+        *counted |= warp.lanes;
+    }
+
+    pub fn forget_threads(&mut self, blocks: Range<u64>) {
+        if !self.counted.is_empty() {
+            self.counted.retain(|(_, block, _), _| !blocks.contains(block));
+        }
+    }
+
+    /// To be asked after each time slice.
+    pub fn is_overdue(&mut self) -> bool {
+        self.slices_waited += u32::from(self.reported < self.findings.len());
+        self.slices_waited > MOST_SLICES_TO_WAIT
+    }
+
+    pub fn flush(&mut self, checker: &Checker) {
+        (self.reported, self.slices_waited) = (self.findings.len(), 0);
+        for finding in self.findings.iter_mut().filter(|finding| finding.count > 0) {
+            finding.sites[0].threads = finding.sites[0].threads.and(Some(finding.count));
+            checker.report(finding.clone());
+            finding.count = 0;
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Answers a history's questions for the lanes of one access.
+
+use std::ops::Range;
+
+use exec::observe::{Step, Values};
+use ir::{ThreadScope, WARP, bits};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::order::Knowledge;
+use crate::clock::Facts;
+use crate::history::{Horizon, Stamp, View};
+use crate::timeline::Precedence;
+use crate::{Checker, Task};
+
+/// The stores of a cluster that only repeated the value of a write, by address.
+#[derive(Default)]
+pub struct Echoes(FxHashMap<u64, Echo>);
+
+struct Echo {
+    write: Stamp,
+    /// Each stamp is of the first lane of its warp, and stands for the lanes beside it.
+    stores: SmallVec<[(Stamp, u32); 2]>,
+}
+
+impl Echoes {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn add(&mut self, address: u64, write: Stamp, store: Stamp, lane: usize) {
+        let echo = self.0.entry(address).or_insert_with(|| Echo { write, stores: SmallVec::new() });
+        if echo.write != write {
+            *echo = Echo { write, stores: SmallVec::new() };
+        }
+        let is_of_warp = |other: &Stamp| {
+            (other.serial(), other.thread(), other.agent()) == (store.serial(), store.thread(), store.agent())
+        };
+        // What follows a lane's later store follows its first too.
+        if echo.stores.iter().any(|(other, lanes)| is_of_warp(other) && lanes >> lane & 1 != 0) {
+            return;
+        }
+        match echo.stores.last_mut() {
+            Some((last, lanes)) if *last == store => *lanes |= 1 << lane,
+            _ => echo.stores.push((store, 1 << lane)),
+        }
+    }
+}
+
+/// How to tell whether a store changes memory.
+pub enum Change<'a, 's, 'c> {
+    Known {
+        repeats: bool,
+    },
+    /// The step is a store that has not run yet.
+    ByValue {
+        step: &'a mut Step<'s, 'c>,
+        addresses: &'a Values,
+    },
+}
+
+pub struct ThreadView<'a, 'v, 's, 'c> {
+    pub checker: &'a Checker,
+    pub task: &'a Task,
+    pub precedence: &'a mut Precedence,
+    pub cluster: Range<u64>,
+    pub block: u64,
+    pub knowledge: &'a Knowledge,
+    /// What that says of the thread's own block.
+    pub facts: Option<&'a Facts>,
+    pub horizon: Horizon,
+    pub echoes: &'a Echoes,
+    /// Of the cell.
+    pub address: u64,
+    pub change: &'a mut Change<'v, 's, 'c>,
+    /// A strong write of another launch's that has been seen.
+    pub signal: &'a mut Option<Stamp>,
+}
+
+impl ThreadView<'_, '_, '_, '_> {
+    #[inline(always)]
+    fn precedes(&mut self, serial: u64) -> bool {
+        self.precedence.precedes(serial, || self.checker.timeline().verdict(serial, self.task))
+    }
+}
+
+impl View for ThreadView<'_, '_, '_, '_> {
+    #[inline(always)]
+    fn follows(&mut self, access: Stamp, earlier: Stamp) -> bool {
+        let serial = earlier.serial();
+        let is_seen = if self.horizon.surely_follows(access, earlier) {
+            return true;
+        } else if serial == self.block {
+            self.facts.is_some_and(|facts| facts.covers(earlier))
+        } else if self.task.serials.contains(&serial) {
+            self.knowledge.seen.covers(earlier)
+        } else {
+            return self.precedes(serial);
+        };
+        // A strong access passes the first-level cache, and so needs no fence after the flag that it waited for.
+        is_seen || access.is_strong() && self.knowledge.has_observed(earlier)
+    }
+
+    #[inline(always)]
+    fn are_morally_strong(&mut self, access: Stamp, earlier: Stamp) -> bool {
+        let serial = earlier.serial();
+        match access.scope().min(earlier.scope()) {
+            ThreadScope::Weak => false,
+            ThreadScope::Block => serial == self.block,
+            ThreadScope::Cluster => self.cluster.contains(&serial),
+            ThreadScope::Device if !self.task.serials.contains(&serial) => self
+                .checker
+                .timeline()
+                .task_of(serial)
+                .is_none_or(|task| task.line.device == self.task.line.device),
+            ThreadScope::Device | ThreadScope::System => true,
+        }
+    }
+
+    #[inline(always)]
+    fn is_of_launch(&self, earlier: Stamp) -> bool {
+        self.task.serials.contains(&earlier.serial())
+    }
+
+    #[inline(always)]
+    fn observe(&mut self, write: Stamp) {
+        if !self.is_of_launch(write) {
+            *self.signal = Some(write);
+        }
+    }
+
+    #[cold]
+    fn follows_echo(&mut self, read: Stamp, write: Stamp) -> bool {
+        let echoes = self.echoes;
+        let stores = echoes.0.get(&self.address).filter(|echo| echo.write == write).into_iter();
+        let mut stores = stores.flat_map(|echo| &echo.stores);
+        stores.any(|&(store, lanes)| bits(lanes).any(|lane| self.follows(read, store.by(lane as u32))))
+    }
+
+    #[cold]
+    fn repeats(&mut self, store: Stamp, write: Stamp) -> bool {
+        let (step, addresses) = match &mut self.change {
+            Change::Known { repeats } => return *repeats,
+            Change::ByValue { step, addresses } => (step, addresses),
+        };
+        let (lane, other) = (store.thread() as usize % WARP, write.thread() as usize % WARP);
+        // An earlier lane of this very step has its stamp in place, but not yet its value.
+        let is_of_step = (write.serial(), write.thread() / WARP as u32, write.time, write.spot)
+            == (store.serial(), store.thread() / WARP as u32, store.time, store.spot)
+            && step.warp().lanes >> other & 1 != 0
+            && addresses[other] == addresses[lane];
+        let bytes = usize::from(step.access().element);
+        let mask = u64::MAX >> (64 - 8 * bytes);
+        (Step::DATA..step.sources().end).zip((addresses[lane]..).step_by(bytes)).all(|(operand, address)| {
+            let old = if is_of_step {
+                Some(step.read_lane(operand, other) & mask)
+            } else {
+                step.peek(address, bytes)
+            };
+            old == Some(step.read_lane(operand, lane) & mask)
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! Finds the bugs that a GPU hides. docs/checking.md says what is found, and docs/architecture.md how.
+//!
+//! `timeline` orders launches, copies and fills, and `kernel` watches the threads of one launch. Both keep what they
+//! know of memory in its `shadow`.
+
+#![forbid(unsafe_code)]
+
+mod annotations;
+mod clock;
+pub mod explain;
+mod history;
+mod kernel;
+mod race;
+mod shadow;
+mod subject;
+mod timeline;
+mod transfer;
+
+use std::sync::Arc;
+
+use exec::Oversight;
+use launch::{KernelInfo, Launch, StreamInfo};
+use memory::{Physical, Region};
+use parking_lot::{Mutex, MutexGuard};
+use timeline::Work;
+
+pub use reports::{Check, Checks, Finding, Frame, Kind, Site};
+
+pub use subject::Subject;
+pub use timeline::{Order, Task, Timeline};
+pub use transfer::Planned;
+
+/// Says where something was done. That is slow to work out, and seldom asked.
+pub type Witness = Arc<dyn Fn() -> Site + Send + Sync>;
+
+pub struct CheckConfig {
+    pub checks: Checks,
+    /// Chooses the order of warps and blocks. With 0 it is ascending, and with 1 descending.
+    pub seed: u64,
+    /// Whether to check the launch of this kernel that has this number.
+    pub selects: fn(&KernelInfo, u64) -> bool,
+    /// Of the call that the program's thread is in.
+    pub witness: fn() -> Witness,
+    /// One that repeats comes again, with the count of its repeats.
+    pub report: fn(Finding),
+}
+
+pub struct Checker {
+    config: CheckConfig,
+    timeline: Mutex<Timeline>,
+    /// Held for each time slice and transfer, so that an access and its record in the shadow are one step.
+    turn: Mutex<()>,
+}
+
+impl Checker {
+    pub fn new(config: CheckConfig) -> Arc<Self> {
+        Arc::new(Self { config, timeline: Mutex::default(), turn: Mutex::default() })
+    }
+
+    pub fn is_on(&self, check: Check) -> bool {
+        self.config.checks.has(check)
+    }
+
+    /// Passes on a finding, if its check is on.
+    pub fn report(&self, finding: Finding) {
+        if self.is_on(finding.kind.check()) {
+            (self.config.report)(finding);
+        }
+    }
+
+    /// The program's call in progress has allocated a region.
+    pub fn allocated(&self, region: &Region) {
+        self.track(region, (self.config.witness)());
+    }
+
+    fn track(&self, region: &Region, witness: Witness) {
+        annotations::note_allocation(&region.annotations, witness);
+        if self.is_on(Check::Init) && region.is_private() {
+            annotations::shadow(&region.annotations).lock().reset(Some(region.size()));
+        }
+    }
+
+    /// For physical memory that only this process's devices can write.
+    pub fn created(&self, physical: &Physical) {
+        if self.is_on(Check::Init) {
+            annotations::shadow(&physical.annotations).lock().reset(Some(physical.pages.length()));
+        }
+    }
+
+    /// The program's call in progress frees a region, now or in a stream.
+    pub fn freeing(&self, region: &Region) {
+        region
+            .annotations
+            .provenance()
+            .inspect(|provenance| annotations::note_free(provenance, (self.config.witness)()));
+    }
+
+    pub fn timeline(&self) -> MutexGuard<'_, Timeline> {
+        self.timeline.lock()
+    }
+
+    /// Whether to watch the launch of this kernel that has this number.
+    pub fn selects(&self, kernel: &KernelInfo, number: u64) -> bool {
+        let watches = [Check::Mem, Check::Race, Check::Init, Check::Sync].map(|check| self.is_on(check));
+        (self.config.selects)(kernel, number) && watches.contains(&true)
+    }
+
+    /// Gives a launch its place among the tasks. It is watched if it has a `subject`, whose kernel must then be the one to run.
+    pub fn plan_launch(
+        self: &Arc<Self>,
+        line: StreamInfo,
+        parent: Option<&Task>,
+        subject: Option<&Arc<Subject>>,
+        launch: &Launch,
+    ) -> (Oversight, Arc<Task>) {
+        let Some(subject) = subject else {
+            // Nothing sees which bytes it writes.
+            let oversight = Oversight::Regions(|region| region.annotations.count_as_written());
+            return (oversight, self.timeline().add(line, parent, Work::Unseen));
+        };
+        let task =
+            self.timeline().add(line, parent, Work::Launch(subject::Run::new(Arc::clone(subject), launch)));
+        let watcher = kernel::Watcher::new(Arc::clone(self), Arc::clone(&task), launch);
+        (Oversight::Observer(Mutex::new(Box::new(watcher))), task)
+    }
+}

@@ -1,0 +1,113 @@
+//! Puts a race into words.
+
+use std::cmp::Reverse;
+
+use ir::{ThreadScope, Use, WARP};
+
+use super::history::{Agent, Stamp};
+use super::timeline::{Task, Work};
+use super::{Finding, Kind, Site};
+
+/// Two accesses that conflict, the later first, and the tasks that made them.
+pub struct Race<'a> {
+    pub accesses: [(Stamp, &'a Task); 2],
+    /// "shared", "global" or "constant".
+    pub space: &'static str,
+    /// Whether an acquire fence before the later one would have ordered them.
+    pub lacks_acquire: bool,
+}
+
+pub fn verb(usage: Use) -> &'static str {
+    match usage {
+        Use::Read => "read",
+        Use::Write => "write",
+        Use::Atomic => "atomic update",
+    }
+}
+
+fn action(stamp: Stamp) -> String {
+    let manner = match (stamp.scope(), stamp.usage()) {
+        _ if stamp.agent() != Agent::THREAD => "asynchronous ",
+        (ThreadScope::Block, _) => "block-scope ",
+        (ThreadScope::Cluster, _) => "cluster-scope ",
+        _ => "",
+    };
+    format!("{manner}{}", verb(stamp.usage()))
+}
+
+fn with_article(action: &str) -> String {
+    format!("{} {action}", if action.starts_with('a') { "an" } else { "a" })
+}
+
+impl Race<'_> {
+    pub fn kind(&self) -> Kind {
+        let [(later, task), (earlier, other)] = self.accesses;
+        if later.is_strong() && earlier.is_strong() {
+            Kind::NarrowScope
+        } else if task.serials != other.serials {
+            Kind::StreamRace
+        } else if earlier.agent() != Agent::THREAD {
+            Kind::UnfinishedCopy
+        } else {
+            Kind::DataRace
+        }
+    }
+
+    /// Who made the earlier access, and what would order the two.
+    fn relation(&self) -> (&'static str, &'static str) {
+        let [(later, task), (earlier, other)] = self.accesses;
+        if task.serials != other.serials {
+            ("in another stream", "order the streams with an event, or synchronize between the two")
+        } else if later.serial() != earlier.serial() && self.space == "shared" {
+            ("by another block", "put cluster.sync() between the two")
+        } else if later.serial() != earlier.serial() {
+            let hint = "blocks are ordered only by a flag with a fence on each side, such as __threadfence(); \
+                        __threadfence_block() is too narrow";
+            ("by another block", hint)
+        } else if later.thread() == earlier.thread() {
+            ("by the same thread", "")
+        } else if (later.thread() ^ earlier.thread()) < WARP as u32 {
+            (
+                "by another lane of the warp",
+                "lanes do not run in lockstep: put __syncwarp() between the two, or use atomics",
+            )
+        } else {
+            ("by another warp", "put __syncthreads() between the two, or use atomics")
+        }
+    }
+
+    pub fn finding(mut self) -> Finding {
+        // Which of two streams ran first is chance. A kernel's line says more than a copy's call.
+        let is_one_task = self.accesses[0].1.serials == self.accesses[1].1.serials;
+        self.accesses
+            .sort_by_key(|(_, task)| Reverse((matches!(task.work, Work::Launch(_)), task.serials.start)));
+        let [(later, task), (earlier, other)] = self.accesses;
+        let (kind, space, (whose, hint)) = (self.kind(), self.space, self.relation());
+        let [this, that] = [later, earlier].map(action);
+        let [a_this, a_that] = [&this, &that].map(|action| with_article(action));
+        let problem = match kind {
+            Kind::NarrowScope => format!("{a_this} and {a_that} {whose} are not in each other's scope"),
+            Kind::UnfinishedCopy => format!("{a_this} does not wait for {a_that} {whose}"),
+            _ => format!("{a_this} is not ordered with {a_that} {whose}"),
+        };
+        let hint = match kind {
+            Kind::NarrowScope if task.line.device == other.line.device => {
+                "give both a scope that holds both threads, as atomicAdd has and atomicAdd_block has not"
+            }
+            Kind::NarrowScope => "between devices, both need system scope, as atomicAdd_system has",
+            Kind::UnfinishedCopy => {
+                "wait for the copy's group or mbarrier first; what other threads copied also takes a barrier \
+                 after their wait"
+            }
+            _ if self.lacks_acquire => {
+                "the flag was seen, but no acquire of enough scope follows: put __threadfence() after \
+                 reading it"
+            }
+            _ => hint,
+        };
+        let first = Site { threads: is_one_task.then_some(1), ..task.site(later).doing(this) };
+        let sites =
+            [first, other.site(earlier).doing(if is_one_task { format!("earlier {that}") } else { that })];
+        Finding::new(kind, format!("race in {space} memory: {problem}"), sites).noting(hint)
+    }
+}

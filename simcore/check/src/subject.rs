@@ -1,0 +1,167 @@
+//! A kernel that is lowered for checking, and how to name a place in it, with the calls that led there.
+
+use std::sync::Arc;
+
+use exec::{BasicBlock, Exit, Kernel, WaitKind};
+use ir::{BlockId, Location, Origin, VariableLayout};
+use launch::{Dim3, Launch};
+use memory::Memory;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Site;
+use crate::explain;
+
+/// An instruction and its callers. One in the kernel's own body is its origin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Spot(u32);
+
+const CALLED: u32 = 1 << 31;
+
+#[derive(Default)]
+struct Spots {
+    /// Each one's origin and caller.
+    all: Vec<(Origin, Spot)>,
+    known: FxHashMap<(Origin, Spot), Spot>,
+}
+
+impl Spots {
+    fn chain(&self, spot: Spot) -> impl Iterator<Item = (Spot, Origin)> {
+        let called = |Spot(number)| (number & CALLED != 0).then(|| self.all[(number ^ CALLED) as usize]);
+        let spots = std::iter::successors(Some(spot), move |&spot| Some(called(spot)?.1));
+        spots.map(move |spot| (spot, called(spot).map_or(Origin(spot.0), |(origin, _)| origin)))
+    }
+}
+
+/// What it says of a thread that a basic block was the last in which it did something.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Landmark {
+    /// The block does nothing.
+    None,
+    /// Threads may leave a loop at different iterations.
+    InLoop,
+    /// Threads that end after it have come together.
+    Shared,
+}
+
+pub struct Subject {
+    pub kernel: Arc<Kernel>,
+    pub(crate) variables: VariableLayout,
+    pub(crate) memory: Arc<Memory>,
+    /// The origins of the barriers at which all threads must be at the same instruction.
+    aligned_barriers: FxHashSet<Origin>,
+    /// By basic block.
+    landmarks: Vec<Landmark>,
+    /// Whether it has a barrier or a collective.
+    pub waits: bool,
+    spots: Mutex<Spots>,
+}
+
+impl Subject {
+    pub fn new(kernel: Arc<Kernel>, variables: VariableLayout, memory: Arc<Memory>) -> Self {
+        let blocks = &kernel.program.blocks;
+        let mut landmarks = Vec::new();
+        for (index, block) in blocks.iter().enumerate() {
+            let works = block.instructions.iter().any(|instruction| {
+                let op = &instruction.definition.op;
+                !(op.is_copy() || op.is_counter() || op.is_marker() || instruction.operands.is_empty())
+            });
+            let decides = matches!(block.exit, Exit::Branch { .. } | Exit::Wait(_));
+            landmarks.push(if works || decides { Landmark::Shared } else { Landmark::None });
+            if let Exit::Loop { header, .. } = block.exit {
+                let inside = landmarks[header.index()..=index].iter_mut();
+                inside
+                    .filter(|landmark| **landmark != Landmark::None)
+                    .for_each(|landmark| *landmark = Landmark::InLoop);
+            }
+        }
+        let waits = blocks.iter().any(|block| matches!(block.exit, Exit::Wait(_)));
+        let aligned = |block: &BasicBlock| match &block.exit {
+            Exit::Wait(wait) if matches!(wait.kind, WaitKind::Barrier(barrier) if barrier.aligned) => {
+                Some(wait.origin)
+            }
+            _ => None,
+        };
+        let aligned_barriers = blocks.iter().filter_map(aligned).collect();
+        Self { kernel, variables, memory, aligned_barriers, landmarks, waits, spots: Mutex::default() }
+    }
+
+    #[inline]
+    pub(super) fn landmark(&self, block: BlockId) -> Landmark {
+        self.landmarks[block.index()]
+    }
+
+    pub(super) fn last_origin(&self, block: BlockId) -> Origin {
+        let block = &self.kernel.program.blocks[block.index()];
+        let last = block.instructions.last().filter(|_| !matches!(block.exit, Exit::Branch { .. }));
+        last.map_or(block.origin, |instruction| instruction.origin)
+    }
+
+    pub(super) fn is_aligned_barrier(&self, origin: Origin) -> bool {
+        self.aligned_barriers.contains(&origin)
+    }
+
+    /// A recursion is cut to its outermost call, so that a kernel has only so many spots.
+    #[inline]
+    pub(super) fn spot(&self, origin: Origin, caller: Option<Spot>) -> Spot {
+        let Some(caller) = caller else { return Spot(origin.0) };
+        let spots = &mut *self.spots.lock();
+        if let Some(&known) = spots.known.get(&(origin, caller)) {
+            return known;
+        }
+        let outer = spots.chain(caller).find(|&(_, other)| other == origin).map(|(outer, _)| outer);
+        let spot = outer.unwrap_or_else(|| {
+            spots.all.push((origin, caller));
+            Spot(CALLED | (spots.all.len() as u32 - 1))
+        });
+        spots.known.insert((origin, caller), spot);
+        spot
+    }
+
+    pub(super) fn locate(&self, spot: Spot) -> Location {
+        let spots = self.spots.lock();
+        let mut locations = spots.chain(spot).map(|(_, origin)| self.kernel.module.locate(origin));
+        let mut innermost = locations.next().expect("a chain starts with its spot");
+        innermost.source.extend(locations.flat_map(|caller| caller.source));
+        innermost
+    }
+}
+
+/// As much of a launch as it takes to name its threads.
+#[derive(Clone)]
+pub struct Run {
+    pub subject: Arc<Subject>,
+    pub block: Dim3,
+    /// In blocks.
+    pub cluster: Dim3,
+    /// The grid, in clusters.
+    pub clusters: Dim3,
+}
+
+impl Run {
+    pub fn new(subject: Arc<Subject>, launch: &Launch) -> Self {
+        let cluster = launch.cluster_shape();
+        Self {
+            subject,
+            block: launch.block,
+            cluster,
+            clusters: launch.grid.zip(cluster, |all, each| all / each),
+        }
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.clusters.volume().saturating_mul(self.cluster.volume())
+    }
+
+    /// Blocks are numbered by cluster, and then by rank.
+    pub fn position(&self, block: u64) -> Dim3 {
+        let (cluster, rank) = (block / self.cluster.volume(), block % self.cluster.volume());
+        let first = self.clusters.position(cluster).zip(self.cluster, |position, size| position * size);
+        first.zip(self.cluster.position(rank), |first, within| first + within)
+    }
+
+    pub fn site(&self, spot: Spot, block: u64, thread: u32) -> Site {
+        let (name, location) = (&self.subject.kernel.info.name, self.subject.locate(spot));
+        explain::site_in_kernel(name, location, self.position(block), self.block.position(thread.into()))
+    }
+}

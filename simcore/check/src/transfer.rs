@@ -1,0 +1,178 @@
+//! Checks the copies, fills and frees that streams do.
+
+use std::sync::Arc;
+
+use ir::{ThreadScope, Use};
+use launch::StreamInfo;
+use memory::{self, Buffer, Memory, Region, grouped};
+
+use super::history::{Agent, History, Stamp, Verdict, View};
+use super::race::{Race, verb};
+use super::shadow::pieces;
+use super::subject::Spot;
+use super::timeline::{Precedence, Work};
+use super::{Check, Checker, Finding, Kind, Task};
+use crate::annotations;
+use crate::explain::About;
+
+/// A transfer that has its place in the timeline.
+pub struct Planned {
+    checker: Arc<Checker>,
+    task: Arc<Task>,
+}
+
+struct TaskView<'a> {
+    planned: &'a Planned,
+    precedence: Precedence,
+}
+
+impl View for TaskView<'_> {
+    #[inline(always)]
+    fn follows(&mut self, _: Stamp, earlier: Stamp) -> bool {
+        let Planned { checker, task } = self.planned;
+        self.precedence.precedes(earlier.serial(), || checker.timeline().verdict(earlier.serial(), task))
+    }
+}
+
+/// Where in a region a finding is, such as "at offset 4 of a 64-byte allocation".
+pub fn place_in(region: &Region, offset: u64) -> String {
+    format!("at offset {} of {}", grouped(offset), region.noun())
+}
+
+pub fn space_of(region: &Region) -> &'static str {
+    if region.kind() == memory::Kind::Constant { "constant" } else { "global" }
+}
+
+/// The parts of a row, which may run on into adjoining mappings: each one's region, offset there, and length.
+fn parts(
+    memory: &Memory,
+    first: &Arc<Region>,
+    mut address: u64,
+    bytes: u64,
+) -> impl Iterator<Item = (Arc<Region>, u64, u64)> {
+    let end = address + bytes;
+    std::iter::from_fn(move || {
+        let region = if first.holds(address, 1) {
+            Arc::clone(first)
+        } else {
+            memory.find(address).filter(|_| address < end)?
+        };
+        let (offset, length) =
+            (address - region.start(), (region.start() + region.size()).min(end).checked_sub(address)?);
+        address += length;
+        (length > 0).then_some((region, offset, length))
+    })
+}
+
+impl Checker {
+    pub fn plan_transfer(self: &Arc<Self>, line: StreamInfo, parent: Option<&Task>) -> Planned {
+        let witness = parent.is_none().then(self.config.witness);
+        Planned {
+            checker: Arc::clone(self),
+            task: self.timeline().add(line, parent, Work::Transfer(witness)),
+        }
+    }
+
+    /// The result is to be called when the stream frees the region.
+    pub fn plan_free(self: &Arc<Self>, line: StreamInfo, region: Arc<Region>) -> impl FnOnce() + use<> {
+        let planned = self.plan_transfer(line, None);
+        move || planned.free(&region)
+    }
+}
+
+impl Planned {
+    fn stamp(&self, usage: Use) -> Stamp {
+        Stamp::new(self.task.serials.start, Agent::THREAD, usage, ThreadScope::Weak, 1, Spot::default())
+    }
+
+    fn view(&self) -> TaskView<'_> {
+        TaskView { planned: self, precedence: Precedence::default() }
+    }
+
+    /// For a copy, or without a source for a fill.
+    pub fn run(&self, memory: &Memory, target: &Buffer, source: Option<&Buffer>) {
+        let _turn = self.checker.turn.lock();
+        self.task.start();
+        source.inspect(|source| self.access(memory, source, Use::Read));
+        self.access(memory, target, Use::Write);
+
+        let Some((first, width, rows)) = target.footprint() else { return };
+        let mut from = source.and_then(Buffer::footprint);
+        for address in rows {
+            let mut runs = Vec::new();
+            if let Some((first, _, rows)) = &mut from
+                && let Some(start) = rows.next()
+            {
+                for (region, offset, bytes) in parts(memory, first, start, width) {
+                    let skipped = region.start() + offset - start;
+                    let found = annotations::shadow(&region.annotations).lock().undefined_runs(offset, bytes);
+                    runs.extend(found.into_iter().map(|run| run.start + skipped..run.end + skipped));
+                }
+            }
+            for (region, offset, bytes) in parts(memory, first, address, width) {
+                let skipped = region.start() + offset - address;
+                let inside = |at: u64| at.saturating_sub(skipped).min(bytes);
+                let runs: Vec<_> = runs.iter().map(|run| inside(run.start)..inside(run.end)).collect();
+                let mut shadow = annotations::shadow(&region.annotations).lock();
+                shadow.define(offset, bytes);
+                shadow.undefine(offset, &runs);
+            }
+        }
+    }
+
+    fn access(&self, memory: &Memory, buffer: &Buffer, usage: Use) {
+        let Some((first, width, rows)) = buffer.footprint() else { return };
+        let (stamp, mut view, mut race) = (self.stamp(usage), self.view(), None);
+        if first.annotations.is_freed() {
+            let message =
+                format!("a transfer's {} is inside {} that has been freed", verb(usage), first.noun());
+            self.checker
+                .report(Finding::new(Kind::UseAfterFree, message, [self.task.site(stamp)]).about(first));
+        }
+        let horizon = self.checker.timeline().horizon(&self.task);
+        let rows = rows.take_while(|_| self.checker.is_on(Check::Race));
+        for (region, offset, bytes) in rows.flat_map(|address| parts(memory, first, address, width)) {
+            let mut shadow = annotations::shadow(&region.annotations).lock();
+            for (offset, bytes) in pieces(offset, bytes, History::PAGE_BYTES) {
+                let (history, length) = shadow.page(offset, region.size());
+                history.visit(stamp.serial(), &horizon);
+                let cells =
+                    history.cells((offset % History::PAGE_BYTES) as usize, bytes as usize, length, false);
+                let cell_bytes = bytes / cells.len() as u64;
+                for (offset, cell) in (offset..).step_by(cell_bytes as usize).zip(cells) {
+                    let verdict = match usage {
+                        Use::Read => history.read(cell, stamp, &mut view),
+                        _ => history.write(cell, stamp, false, &mut view),
+                    };
+                    if let (Verdict::Race(earlier), None) = (verdict, &race) {
+                        race = Some((Arc::clone(&region), offset, earlier));
+                    }
+                }
+            }
+        }
+        let Some((region, offset, earlier)) = race else { return };
+        let Some(other) = self.checker.timeline().task_of(earlier.serial()).cloned() else { return };
+        let accesses = [(stamp, &*self.task), (earlier, &*other)];
+        let finding = Race { accesses, space: space_of(&region), lacks_acquire: false }.finding();
+        self.checker.report(Finding { memory: Some(place_in(&region, offset)), ..finding }.about(&region));
+    }
+
+    fn free(&self, region: &Region) {
+        let _turn = self.checker.turn.lock();
+        self.task.start();
+        let (stamp, mut view) = (self.stamp(Use::Write), self.view());
+        let unordered = annotations::shadow(&region.annotations)
+            .lock()
+            .stamps()
+            .find(|&(_, earlier)| !view.follows(stamp, earlier));
+        let Some((offset, earlier)) = unordered else { return };
+        let Some(other) = self.checker.timeline().task_of(earlier.serial()).cloned() else { return };
+        let message = format!(
+            "a {} is not ordered before the free of its memory in another stream",
+            verb(earlier.usage())
+        );
+        let finding = Finding::new(Kind::UseAfterFree, message, [other.site(earlier)])
+            .noting("make the stream that frees wait for an event after the last use");
+        self.checker.report(Finding { memory: Some(place_in(region, offset)), ..finding }.about(region));
+    }
+}

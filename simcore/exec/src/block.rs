@@ -1,0 +1,311 @@
+//! The state of one thread block. It can be suspended, resumed on any worker, and used again for the next block.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+
+use ir::{Input, Origin, PARAM_WINDOW, SHARED_WINDOW, Special, WARP, bits};
+use launch::Dim3;
+use record::Sheet;
+
+use super::address::{RegionCache, Window};
+use super::context::{Buffer, Context, Environment, RegisterFile, Signals, Warp};
+use super::group::{GROUP, Group, Mask, Positions};
+use super::identity::{Identity, along};
+use super::local::LocalMemory;
+use super::observe::Observer;
+use super::pending::Pending;
+use super::schedule::{Budget, Observation, Pause, Scheduler, Stop};
+use super::simd::{Isa, Portable, Simd, x86_builds};
+use super::sync::{Barriers, live_warps};
+use crate::fault::{Fault, FaultSite};
+use crate::{BlockRun, Executor, Interpreter, Tier};
+
+/// A GPU hands out shared memory in units of at least this, so an overrun inside the last one passes.
+const SHARED_GRANULE: usize = 128;
+
+/// What a worker lends to the block that it runs.
+pub struct Tools<'a> {
+    pub environment: &'a Environment,
+    pub split_loops: &'a AtomicU64,
+    pub regions: RegionCache,
+    /// For [`Context::peers`].
+    pub peers: Vec<Window>,
+    /// The running cluster lends its own.
+    pub pending: Pending,
+    pub budget: Budget,
+    /// No more than the CPU has.
+    pub simd: Simd,
+    pub tier: Option<&'a mut dyn Tier>,
+    pub observer: Option<&'a mut dyn Observer>,
+    pub sheet: Option<Box<Sheet>>,
+}
+
+#[derive(Default)]
+pub struct Block {
+    registers: Buffer,
+    shared: Buffer,
+    shared_bytes: usize,
+    params: Buffer,
+    locals: Vec<LocalMemory>,
+    groups: Vec<Group>,
+    barriers: Barriers,
+    signals: Signals,
+    turn: usize,
+    identity: Identity,
+    /// How often it has run, if it is traced.
+    runs: u64,
+}
+
+impl Block {
+    /// Lays the block out for a launch, and sets the registers that are the same in all its blocks.
+    pub fn prepare(&mut self, rank: u32, tools: &mut Tools<'_>) {
+        let Environment { kernel, launch, .. } = tools.environment;
+        let program = &kernel.program;
+        self.identity = Identity::new(rank, tools.environment);
+        let threads = launch.block.volume() as usize;
+        let warps = threads.div_ceil(WARP);
+        let layout = &program.layout;
+        self.registers.reserve(
+            layout.uniform_bytes as usize + warps.next_multiple_of(GROUP) * layout.frame_bytes as usize,
+        );
+        self.shared_bytes = (program.shared_bytes as usize + launch.dynamic_shared_bytes as usize)
+            .next_multiple_of(SHARED_GRANULE);
+        self.shared.reserve(self.shared_bytes);
+        self.params.reserve(launch.params.len());
+        // SAFETY: the buffer has just been given the room.
+        unsafe { self.params.base().copy_from_nonoverlapping(launch.params.as_ptr(), launch.params.len()) };
+        self.locals.resize_with(warps, LocalMemory::default);
+        self.locals.iter_mut().for_each(|local| local.renew(program.local_bytes as usize));
+
+        let lanes = |warp: usize| u32::MAX.unbounded_shr(((warp + 1) * WARP).saturating_sub(threads) as u32);
+        self.groups.resize_with(warps.div_ceil(GROUP), Group::default);
+        let watches = program.loops as usize * if tools.observer.is_some() { GROUP } else { 1 };
+        for (group, first) in self.groups.iter_mut().zip((0..).step_by(GROUP)) {
+            group.threads = Mask(std::array::from_fn(|warp| lanes(first + warp)));
+            group.everyone.set(&group.threads, |warp, lanes| Warp::new(layout, first + warp, lanes));
+            group.hog = Default::default();
+            group.watches.clear();
+            group.watches.resize(if program.polls { watches } else { 0 }, Default::default());
+        }
+
+        let registers = RegisterFile(self.registers.base());
+        for &(slot, _, input) in &program.per_thread.inputs {
+            // It goes up by one after each `run` of threads, and starts again at `end`.
+            let Dim3 { x, y, .. } = launch.block;
+            let (run, end) = match input {
+                Input::Special(Special::Tid(axis)) => {
+                    (along(Dim3 { x: 1, y: x, z: x * y }, axis), along(launch.block, axis))
+                }
+                Input::Special(Special::LaneId) => (1, WARP as u32),
+                _ => (WARP as u32, u32::MAX),
+            };
+            let (mut value, mut left) = (0, run);
+            for warp in 0..warps as u32 {
+                let warp = Warp { frame: warp * layout.frame_bytes, ..Warp::default() };
+                for lane in 0..WARP {
+                    // SAFETY: these inputs are words, and the buffer has a frame for each warp.
+                    unsafe { registers.set(slot, &warp, lane, value) };
+                    left -= 1;
+                    if left == 0 {
+                        (value, left) = (if value + 1 == end { 0 } else { value + 1 }, run);
+                    }
+                }
+            }
+        }
+        let identity = self.identity;
+        // SAFETY: the registers have just been laid out.
+        unsafe { identity.run_prologue::<Portable>(&program.per_launch, &mut self.scheduler(tools).context) };
+    }
+
+    /// Starts a prepared block, whose threads have all exited, in the cluster of that index and position.
+    pub fn start(&mut self, index: u64, cluster: Dim3, tools: &mut Tools<'_>) {
+        self.identity.join(index, cluster, tools.environment);
+        let (identity, groups) = (self.identity, self.groups.len() as u64);
+        self.runs = 0;
+        // SAFETY: `prepare` set the block up for this launch.
+        unsafe { self.scheduler(tools).begin::<Portable>(&identity) };
+        if let Some(observer) = &tools.observer {
+            self.turn = observer.shuffle(!identity.index, 0, groups) as usize;
+        }
+    }
+
+    #[inline]
+    pub fn shared_window(&mut self) -> Window {
+        let start = SHARED_WINDOW + u64::from(self.identity.shared_base);
+        Window { start, len: self.shared_bytes as u64, host: self.shared.base(), writable: true }
+    }
+
+    #[inline(always)]
+    fn scheduler<'a>(&'a mut self, tools: &'a mut Tools<'_>) -> Scheduler<'a> {
+        let environment = tools.environment;
+        let len = environment.launch.params.len() as u64;
+        let context = Context {
+            registers: RegisterFile(self.registers.base()),
+            shared: self.shared_window(),
+            peers: &tools.peers,
+            params: Window { start: PARAM_WINDOW, len, host: self.params.base(), writable: false },
+            locals: &mut self.locals,
+            regions: &mut tools.regions,
+            signals: &mut self.signals,
+            environment,
+            block: self.identity.position,
+            rank: self.identity.rank,
+            pending: &mut tools.pending,
+            events: tools.observer.is_some().then(Vec::new),
+            sheet: tools.sheet.as_deref_mut(),
+        };
+        let observation = tools.observer.as_deref_mut().map(|observer| {
+            let order = std::array::from_fn(|turn| {
+                observer.shuffle(self.identity.index, turn as u64, GROUP as u64) as u8
+            });
+            Observation { observer, simd: tools.simd, order }
+        });
+        Scheduler {
+            program: &environment.kernel.program,
+            groups: &mut self.groups,
+            barriers: &mut self.barriers,
+            context,
+            budget: &mut tools.budget,
+            split_loops: tools.split_loops,
+            turn: &mut self.turn,
+            waited: false,
+            advanced: false,
+            observation,
+        }
+    }
+
+    /// Runs a started block until it ends, waits, or has used up the budget. Also tells whether it did anything
+    /// that another block could be waiting for.
+    ///
+    /// If it ends and nobody looks on, it goes on as each of the `followers`, the next blocks of a launch without clusters.
+    pub fn run(&mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>) -> Result<(Pause, bool), Fault> {
+        let environment = tools.environment;
+        if let Some(sheet) = &mut tools.sheet {
+            sheet.start_turn(environment.launch.grid.index_of(self.identity.position), self.runs);
+            self.runs += 1;
+        }
+        let result = if tools.observer.is_some() {
+            // SAFETY: `prepare` and `start` set the block up for this launch.
+            unsafe { self.run_with::<Portable, _, true>(tools, followers, &mut Interpreter) }
+        } else if let Some(tier) = tools.tier.take() {
+            let result = tier.run(BlockRun { block: self, tools, followers });
+            tools.tier = Some(tier);
+            result.0
+        } else {
+            BlockRun { block: self, tools, followers }.with(&mut Interpreter).0
+        };
+        if let Some(sheet) = &mut tools.sheet {
+            sheet.end_turn();
+        }
+        match result {
+            Ok((pause, advanced)) => Ok((pause, advanced | std::mem::take(&mut self.signals.advanced))),
+            Err((trap, origin)) => {
+                let site = self.site(environment, trap.origin.unwrap_or(origin), trap.thread, 1);
+                Err(environment.fault(trap.kind, &trap.message, vec![site]))
+            }
+        }
+    }
+
+    /// # Safety
+    /// `prepare` and `start` have set the block up for this launch.
+    #[inline]
+    pub(crate) unsafe fn run_on<E: Executor>(
+        &mut self,
+        tools: &mut Tools<'_>,
+        followers: &mut Range<u64>,
+        executor: &mut E,
+    ) -> Result<(Pause, bool), Stop> {
+        // SAFETY: the caller's promise, and the CPU has `tools.simd`.
+        unsafe {
+            match tools.simd {
+                #[cfg(target_arch = "x86_64")]
+                Simd::Avx512 => self.run_avx512(tools, followers, executor),
+                #[cfg(target_arch = "x86_64")]
+                Simd::Avx2 => self.run_avx2(tools, followers, executor),
+                _ if E::NEEDS_AVX2 => unreachable!("such a tier is not made without AVX2"),
+                _ => self.run_with::<Portable, E, false>(tools, followers, executor),
+            }
+        }
+    }
+
+    x86_builds!(run_avx2, run_avx512, <E: Executor>(
+        &mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>, executor: &mut E
+    ) -> Result<(Pause, bool), Stop> {
+        // SAFETY: as in `run_on`.
+        unsafe { self.run_with::<I, E, false>(tools, followers, executor) }
+    });
+
+    #[inline(always)]
+    unsafe fn run_with<I: Isa, E: Executor, const OBSERVED: bool>(
+        &mut self,
+        tools: &mut Tools<'_>,
+        followers: &mut Range<u64>,
+        executor: &mut E,
+    ) -> Result<(Pause, bool), Stop> {
+        let (environment, mut identity) = (tools.environment, self.identity);
+        let goes_on = !OBSERVED && tools.sheet.is_none() && environment.launch.cluster.is_none();
+        let mut scheduler = self.scheduler(tools);
+        executor.enter(&scheduler.context);
+        let result = loop {
+            // SAFETY: as in `run`.
+            match unsafe { scheduler.run::<I, E, OBSERVED>(executor) } {
+                Ok(Pause::Finished) if goes_on && scheduler.budget.fuel > 0 && followers.next().is_some() => {
+                }
+                result => break result.map(|pause| (pause, scheduler.advanced)),
+            }
+            identity.advance(environment);
+            scheduler.context.block = identity.position;
+            (scheduler.waited, scheduler.advanced, scheduler.context.signals.advanced) =
+                (false, false, false);
+            // SAFETY: as in `run`.
+            unsafe { scheduler.begin::<I>(&identity) };
+        };
+        self.identity = identity;
+        result
+    }
+
+    pub fn hash_state(&self, hasher: &mut impl Hasher) {
+        (&self.registers, &self.shared, &self.locals).hash(hasher);
+    }
+
+    pub fn has_arrived_in_cluster(&self) -> bool {
+        live_warps(&self.groups) & !self.barriers.cluster.arrived == 0
+    }
+
+    pub fn pass_cluster_barrier(&mut self, tools: &mut Tools<'_>) {
+        self.scheduler(tools).pass_cluster_barrier();
+    }
+
+    fn site(&self, environment: &Environment, origin: Origin, first_thread: u32, threads: u32) -> FaultSite {
+        let location = environment.kernel.module.locate(origin);
+        let first_thread = environment.launch.block.position(first_thread.into());
+        FaultSite { origin, location, block: self.identity.position, first_thread, threads }
+    }
+
+    /// Where the threads of a suspended block are.
+    pub fn sites(&self, environment: &Environment) -> Vec<FaultSite> {
+        let blocks = &environment.kernel.program.blocks;
+        let mut places: Vec<(Origin, u32, u32)> = Vec::new();
+        for (number, group) in self.groups.iter().enumerate() {
+            for (block, lanes) in
+                [&group.runnable, &group.asleep, &group.parked].into_iter().flat_map(Positions::iter)
+            {
+                let origin = blocks[block.index()].origin;
+                let warps = (number * GROUP..).zip(lanes.0);
+                for thread in warps.flat_map(|(warp, lanes)| bits(lanes).map(move |lane| warp * WARP + lane))
+                {
+                    match places.iter_mut().find(|place| place.0 == origin) {
+                        Some((_, _, count)) => *count += 1,
+                        None => places.push((origin, thread as u32, 1)),
+                    }
+                }
+            }
+        }
+        places.sort_by_key(|&(_, first, _)| first);
+        places
+            .into_iter()
+            .map(|(origin, first, count)| self.site(environment, origin, first, count))
+            .collect()
+    }
+}

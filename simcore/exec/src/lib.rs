@@ -1,0 +1,60 @@
+//! The interpreter: runs a kernel's blocks, up to 256 threads at each dispatch, on any number of workers.
+//!
+//! `assemble` gives each instruction of the IR its handler, by the table of operations. A [`Grid`] hands a launch's blocks to
+//! workers, and `schedule` runs the lanes of one. A [`Tier`] may run hot code in its own way, and an [`Observer`] may watch.
+
+mod access;
+mod address;
+mod assemble;
+mod atomic;
+mod block;
+mod cluster;
+mod context;
+mod copy;
+mod count;
+mod device_runtime;
+mod exchange;
+mod fault;
+mod grid;
+mod group;
+mod heap;
+mod identity;
+mod kernel;
+mod lanes;
+mod local;
+mod matrix;
+mod mbarrier;
+pub mod observe;
+mod pending;
+mod printf;
+mod probe;
+mod program;
+mod sampling;
+mod schedule;
+mod services;
+mod simd;
+mod stack;
+mod stagger;
+mod sync;
+mod tensor;
+mod thread;
+mod tier;
+
+pub use access::{DATA, load_whole, store_whole};
+pub use address::{AnyAddressing, Place, Window};
+pub use context::{Context, Flow, RegisterFile, Warp};
+pub use device_runtime::Child;
+pub use fault::{Fault, FaultKind, FaultSite};
+pub use grid::{Grid, Outcome, Oversight, Step, Worker};
+pub use heap::Resources;
+pub use kernel::{Callee, CoverageCounters, Executable, Kernel, Module};
+pub use observe::{Event, MbarrierUse, Observer};
+pub use passes::{Layout, Slot};
+pub use program::{BasicBlock, Collective, Definition, Exit, Instruction, Program, Wait, WaitKind};
+pub use schedule::{Stop, execute};
+pub use simd::{Isa, Simd};
+pub use tier::{BlockRun, Departure, Executor, Interpreter, Leap, RunResult, Tier, Visit};
+
+// The IR has the addresses of the windows as constants, and the address space leaves room for them.
+const _: () =
+    assert!(ir::SHARED_WINDOW == memory::WINDOWS.start && ir::CONST_WINDOW == memory::CONSTANT_RANGE.start);

@@ -1,0 +1,307 @@
+//! How an observer watches a launch. Its kernel is lowered apart, with markers, and the warps
+//! of a block run one at a time. An observer gets one call for each warp, never one for each lane.
+
+use std::ops::Range;
+
+use ir::{Access, BlockId, Effect, Op, Origin, Space, Spread, Use, WARP, Words, bits};
+use passes::Slot;
+
+use super::access::{DATA, load_whole, store_whole};
+use super::address::AnyAddressing;
+use super::context::{Context, Flow, Warp};
+use super::program::{Collective, Definition, Handler, Instruction, Wait};
+use super::schedule::Stop;
+use super::simd::Simd;
+use crate::fault::Fault;
+
+/// One register of a warp, of any class.
+pub type Values = [u64; WARP];
+
+/// Some lanes of one warp, and the instruction that they wait at.
+pub type Party<'a> = (&'a Wait, u32);
+
+/// A block, as the launch's hardware would name it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Placement {
+    /// The index of its cluster.
+    pub cluster: u64,
+    pub rank: u32,
+}
+
+/// Calls about warps are for the block that was entered last.
+pub trait Observer: Send {
+    /// Runs a time slice. No other observer of the same kind runs meanwhile.
+    fn slice(&mut self, run: &mut dyn FnMut(&mut dyn Observer));
+
+    /// Which of `count` warps, groups or clusters takes the `turn`th turn. `round` tells such choices apart.
+    fn shuffle(&self, round: u64, turn: u64, count: u64) -> u64;
+
+    /// The first time, its cluster starts.
+    fn enter(&mut self, block: Placement);
+
+    fn finish_cluster(&mut self);
+
+    fn basic_block(&mut self, warp: &Warp, block: BlockId);
+
+    /// Must run the step, and return what that gave.
+    fn instruction(&mut self, step: &mut Step<'_, '_>) -> Flow;
+
+    /// A register is about to decide what the lanes do.
+    fn decide(&mut self, warp: &Warp, register: Slot, origin: Origin);
+
+    /// The warp's lanes have done a collective, with these sources.
+    fn meet(
+        &mut self,
+        warp: &Warp,
+        live: u32,
+        collective: Collective,
+        parties: &[Party<'_>],
+        sources: &[Words],
+    );
+
+    /// A warp has come to a barrier of the block, which is for all of its threads if `is_for_all`.
+    fn arrive(&mut self, warp: &Warp, barrier: usize, is_for_all: bool, parties: &[Party<'_>]);
+
+    /// These warps, a bit for each, go on from a barrier or, without one, from a meeting of their warpgroup.
+    fn release(&mut self, barrier: Option<usize>, warps: u32, live_warps: u32);
+
+    fn exit(&mut self, warp: &Warp);
+
+    /// The launch has ended. The observer may add to its fault, and returns whether it has reported that itself.
+    fn finish(&mut self, fault: Option<&mut Fault>) -> bool;
+}
+
+/// Something that a handler did where no operand shows it. Addresses are generic.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    /// It comes before the bounds are checked. A write `repeats` if it is known to change nothing.
+    Touch {
+        address: u64,
+        bytes: u64,
+        usage: Use,
+        repeats: bool,
+    },
+    /// After the two touches.
+    Copy {
+        to: u64,
+        from: u64,
+        bytes: u64,
+    },
+    Mbarrier(u64, MbarrierUse),
+    Malloc(u64),
+    Free(u64),
+    BadFree(u64),
+    /// Local memory was taken from the stack.
+    Push {
+        start: u32,
+        bytes: u32,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MbarrierUse {
+    /// The touches that follow are of a copy that will signal it.
+    Expect,
+    Signal,
+    Arrive,
+    /// `cp.async.mbarrier.arrive`.
+    ArriveAfterCopies,
+    EndPhase,
+    /// A wait succeeded.
+    Pass,
+}
+
+/// Each event with its lanes. Neighbours that do the same share one.
+pub type Events = Vec<(Event, u32)>;
+
+impl Context<'_> {
+    #[inline(always)]
+    pub fn log(&mut self, thread: u32, event: Event) {
+        #[cold]
+        fn append(events: &mut Events, event: Event, lane: u32) {
+            match events.last_mut() {
+                Some((last, lanes)) if *last == event => *lanes |= lane,
+                _ => events.push((event, lane)),
+            }
+        }
+        if let Some(events) = &mut self.events {
+            append(events, event, 1 << (thread as usize % WARP));
+        }
+    }
+}
+
+/// One instruction that one warp is about to run. Operands are numbered from the first source to the last result.
+pub struct Step<'s, 'a> {
+    instruction: &'s Instruction,
+    definition: &'s Definition,
+    context: &'s mut Context<'a>,
+    warp: Warp,
+    simd: Simd,
+}
+
+impl<'s> Step<'s, '_> {
+    /// The first operand of an access that is no part of its address.
+    pub const DATA: usize = DATA;
+
+    #[inline]
+    pub fn warp(&self) -> Warp {
+        self.warp
+    }
+
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        self.instruction.origin
+    }
+
+    #[inline]
+    pub fn op(&self) -> &'s Op {
+        &self.definition.op
+    }
+
+    #[inline]
+    pub fn effect(&self) -> &'s Effect {
+        &self.definition.effect
+    }
+
+    #[inline]
+    pub fn spread(&self) -> Spread {
+        self.definition.spread
+    }
+
+    #[inline]
+    pub fn access(&self) -> Access {
+        self.instruction.access
+    }
+
+    #[inline]
+    pub fn sources(&self) -> Range<usize> {
+        0..self.definition.sources
+    }
+
+    #[inline]
+    pub fn results(&self) -> Range<usize> {
+        self.definition.sources..self.definition.classes.len()
+    }
+
+    #[inline]
+    pub fn slot(&self, operand: usize) -> Slot {
+        self.instruction.operands[operand]
+    }
+
+    #[inline]
+    pub fn read_lane(&self, operand: usize, lane: usize) -> u64 {
+        // SAFETY: the definition has the class of each operand.
+        unsafe {
+            self.context.registers.get_bits(
+                self.slot(operand),
+                self.definition.classes[operand],
+                &self.warp,
+                lane,
+            )
+        }
+    }
+
+    #[inline]
+    pub fn read(&self, operand: usize) -> Values {
+        std::array::from_fn(|lane| self.read_lane(operand, lane))
+    }
+
+    /// Sets the active lanes, unless the register is uniform.
+    #[inline]
+    pub fn write(&mut self, operand: usize, values: &Values) {
+        let (slot, class) = (self.slot(operand), self.definition.classes[operand]);
+        for lane in bits(self.warp.lanes & slot.varying) {
+            // SAFETY: as in `read_lane`.
+            unsafe { self.context.registers.set_bits(slot, class, &self.warp, lane, values[lane]) };
+        }
+    }
+
+    /// Of a load, a store or an atomic.
+    #[inline]
+    pub fn addresses(&self) -> Values {
+        assert!(matches!(self.op(), Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. }));
+        let registers = self.context.registers;
+        // SAFETY: the instruction is an access, and the warp is the block's.
+        unsafe { AnyAddressing::new(self.instruction, registers).addresses(registers, &self.warp) }
+    }
+
+    fn backing(&mut self, address: u64, bytes: usize, usage: Use) -> Option<*mut u8> {
+        assert!(bytes.is_power_of_two() && bytes <= 8);
+        self.context.window(Space::Generic, self.origin().0, address, usage).translate(address, bytes, bytes)
+    }
+
+    /// What global or shared memory holds.
+    #[inline]
+    pub fn peek(&mut self, address: u64, bytes: usize) -> Option<u64> {
+        // SAFETY: `backing` checked the memory and its alignment.
+        self.backing(address, bytes, Use::Read).map(|host| unsafe { load_whole(host, bytes) } as u64)
+    }
+
+    #[inline]
+    pub fn poke(&mut self, address: u64, byte: u8) {
+        if let Some(host) = self.backing(address, 1, Use::Write) {
+            // SAFETY: as in `peek`.
+            unsafe { store_whole(host, 1, byte.into()) };
+        }
+    }
+
+    /// Runs the instruction. One without side effects may be run again.
+    #[inline]
+    pub fn run(&mut self) -> Flow {
+        let (instruction, warps) = (self.instruction, std::slice::from_ref(&self.warp));
+        // SAFETY: `execute` made the step under the contract of a handler.
+        unsafe {
+            match self.simd {
+                Simd::Avx512 => instruction.handler.avx512(instruction, self.context, warps),
+                Simd::Avx2 => instruction.handler.avx2(instruction, self.context, warps),
+                Simd::Portable => instruction.handler.portable(instruction, self.context, warps),
+            }
+        }
+    }
+
+    /// What has been logged since the last call.
+    #[inline]
+    pub fn take_events(&mut self) -> Events {
+        self.context.events.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+}
+
+/// Has the observer run instructions that have no control flow, for one warp.
+///
+/// # Safety
+/// As for [`crate::program::Handler`].
+pub(crate) unsafe fn execute(
+    observer: &mut dyn Observer,
+    instructions: &[Instruction],
+    context: &mut Context<'_>,
+    warp: &Warp,
+    simd: Simd,
+) -> Result<(), Stop> {
+    for instruction in instructions {
+        let mut warp = *warp;
+        if let Some((predicate, negation)) = instruction.guard {
+            observer.decide(&warp, predicate, instruction.origin);
+            // SAFETY: a guard is a predicate.
+            warp.lanes &= unsafe { context.registers.predicate(predicate, &warp) } ^ negation;
+            if warp.lanes == 0 {
+                continue;
+            }
+        }
+        let mut step = Step { instruction, definition: &instruction.definition, context, warp, simd };
+        observer.instruction(&mut step).map_err(|trap| (trap, instruction.origin))?;
+    }
+    Ok(())
+}
+
+/// The handler of a marker, which does nothing.
+pub(crate) fn marker() -> Box<dyn Handler> {
+    Box::new(Nothing)
+}
+
+struct Nothing;
+
+impl Handler for Nothing {
+    unsafe fn portable(&self, _: &Instruction, _: &mut Context<'_>, _: &[Warp]) -> Flow {
+        Ok(())
+    }
+}

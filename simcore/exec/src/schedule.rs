@@ -1,0 +1,491 @@
+//! Runs the lanes of one thread block: always the lowest basic block of a group first, which makes them
+//! reconverge, and by turns where they wait for each other.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ir::{BlockId, Origin, Stagger, Words, bits};
+use memory::junk;
+use passes::Slot;
+
+use super::context::{Context, Trap, Warp};
+use super::group::{Active, GROUP, Group, Mask, Positions};
+use super::identity::Identity;
+use super::observe::{self, Observer};
+use super::program::{Exit, Instruction, Program};
+use super::simd::{Isa, Simd};
+use super::sync::{Barriers, lanes_of};
+use crate::fault::FaultKind;
+use crate::{Departure, Executor, Leap, Visit};
+
+/// A loop whose polls repeat this often is taken to be waiting, and other warps get a turn.
+const REPEATS_TO_YIELD: u32 = 2;
+/// Letting lanes of the same warp go ahead gives up their reconvergence, so the first time takes more evidence.
+const REPEATS_TO_SPLIT: u32 = 2048;
+/// A loop can wait although what it polls keeps changing. After this many whole slices, its warp splits too.
+const SLICES_TO_SPLIT: u32 = 256;
+/// A warp that runs ahead keeps its turn for this many slices, so that the order does not depend on their length.
+const SLICES_TO_LEAD: u32 = 64;
+/// What dispatching a basic block costs, in warp instructions of fuel.
+const BLOCK_FUEL: i64 = 8;
+
+/// A worker's time slice.
+pub struct Budget {
+    /// Counts down in warp instructions.
+    pub fuel: i64,
+    /// Warp instructions executed, counting PTX as written.
+    pub executed: u64,
+}
+
+impl Budget {
+    #[inline(always)]
+    pub(super) fn spend(&mut self, instructions: u32, warps: usize) {
+        let executed = u64::from(instructions) * warps as u64;
+        self.executed += executed;
+        self.fuel -= executed as i64 + BLOCK_FUEL;
+    }
+}
+
+/// Why a block is not running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pause {
+    Finished,
+    /// All its threads wait for something outside it.
+    Stalled,
+    /// The fuel ran out. Some of its threads were seen to wait if `waited`.
+    Preempted {
+        waited: bool,
+    },
+    /// All its threads are parked, which only the rest of its cluster could end.
+    Parked,
+}
+
+pub type Stop = (Box<Trap>, Origin);
+
+pub struct Scheduler<'a> {
+    pub program: &'a Program,
+    pub groups: &'a mut [Group],
+    pub barriers: &'a mut Barriers,
+    pub context: Context<'a>,
+    pub budget: &'a mut Budget,
+    /// A bit for each loop, modulo 64, that has had to split a warp in this launch.
+    pub split_loops: &'a AtomicU64,
+    /// The group whose turn is next.
+    pub turn: &'a mut usize,
+    pub waited: bool,
+    /// Whether [`super::context::Signals::advanced`] has been taken while set.
+    pub advanced: bool,
+    pub observation: Option<Observation<'a>>,
+}
+
+/// What the scheduler needs for a block that is observed.
+pub struct Observation<'a> {
+    pub observer: &'a mut dyn Observer,
+    pub simd: Simd,
+    /// The order of the warps in each group.
+    pub order: [u8; GROUP],
+}
+
+impl Scheduler<'_> {
+    /// Puts all the threads at the kernel's entry.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline(always)]
+    pub unsafe fn begin<I: Isa>(&mut self, identity: &Identity) {
+        self.barriers.reset();
+        // SAFETY: this is the block's own shared memory, and none of its threads is running.
+        unsafe {
+            let (shared, reserved) = (self.context.shared, &self.program.reserved_shared);
+            junk::write(shared.host, 0, shared.len as usize);
+            if !reserved.is_empty() {
+                shared.host.add(reserved.start as usize).write_bytes(0, reserved.len());
+            }
+        }
+        *self.turn =
+            if self.program.staggers && self.groups.len() > 1 { self.order().first / GROUP } else { 0 };
+        for group in &mut *self.groups {
+            (group.live, group.leader) = (group.threads, None);
+            group.runnable.add(self.program.entry, group.threads);
+        }
+        if self.program.calls_runtime {
+            self.context.locals.iter_mut().for_each(|local| local.last_errors.fill(0));
+        }
+        if self.program.stack_allowance != 0 {
+            self.context.locals.iter_mut().flat_map(|local| &mut local.saved).for_each(Vec::clear);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { identity.run_prologue::<I>(&self.program.per_block, &mut self.context) };
+    }
+
+    /// # Safety
+    /// The CPU has `I`, and the context and the groups were set up for the program.
+    #[inline(always)]
+    pub unsafe fn run<I: Isa, E: Executor, const OBSERVED: bool>(
+        &mut self,
+        executor: &mut E,
+    ) -> Result<Pause, Stop> {
+        let polled = self.context.signals.polled;
+        loop {
+            while let Some(group) = self.next_turn() {
+                // SAFETY: the caller's promise.
+                let running = unsafe { self.run_group::<I, E, OBSERVED>(group, executor) }?;
+                if !running.is_empty() {
+                    self.rotate(group, running, self.context.signals.polled != polled);
+                }
+                if self.budget.fuel <= 0 && self.groups.iter().any(|group| !group.runnable.is_empty()) {
+                    self.groups.iter_mut().filter(|group| group.runnable.is_empty()).for_each(Group::wake);
+                    return Ok(Pause::Preempted { waited: self.waited });
+                }
+            }
+            if self.groups.iter().all(|group| group.asleep.is_empty()) {
+                let finished = self.groups.iter().all(|group| group.live.is_empty());
+                if finished && !self.context.pending.was_never_used() {
+                    self.context.finish_pending().map_err(|trap| (trap, Origin::default()))?;
+                }
+                return Ok(if finished { Pause::Finished } else { Pause::Parked });
+            }
+            self.groups.iter_mut().for_each(Group::wake);
+            if self.budget.fuel <= 0 {
+                return Ok(Pause::Preempted { waited: self.waited });
+            } else if !std::mem::take(&mut self.context.signals.advanced) {
+                return Ok(Pause::Stalled);
+            }
+            self.advanced = true;
+        }
+    }
+
+    #[inline(always)]
+    fn next_turn(&mut self) -> Option<usize> {
+        let is_runnable = |&group: &usize| !self.groups[group].runnable.is_empty();
+        let group = (*self.turn..self.groups.len())
+            .find(is_runnable)
+            .or_else(|| (0..*self.turn).find(is_runnable))?;
+        *self.turn = group + 1;
+        Some(group)
+    }
+
+    /// Sets aside the warps of the lanes that were running when the fuel ran out, so that none can starve another.
+    fn rotate(&mut self, group: usize, running: Mask, polled: bool) {
+        self.context.signals.preemptions = self.context.signals.preemptions.wrapping_add(1);
+        let (number, group) = (group, &mut self.groups[group]);
+        if group.leader.is_some() && !self.program.polls && group.leader_slices < SLICES_TO_LEAD {
+            group.leader_slices += 1;
+            *self.turn = number;
+            return;
+        }
+        group.hog = (running, if polled && group.hog.0 == running { group.hog.1 + 1 } else { 0 });
+        group.put_to_sleep(if group.hog.1 < SLICES_TO_SPLIT { running.whole_warps() } else { running });
+    }
+
+    pub fn tell(&mut self, event: impl FnOnce(&mut dyn Observer)) {
+        if let Some(observation) = &mut self.observation {
+            event(observation.observer);
+        }
+    }
+
+    /// Takes the lanes to run next, of a group that has some. An observer sees one warp run for as long as it can.
+    #[inline(always)]
+    fn next_lanes<const OBSERVED: bool>(&mut self, group: usize) -> (BlockId, Mask) {
+        if !OBSERVED && self.program.staggers {
+            return self.next_staggered(group);
+        }
+        let runnable = &mut self.groups[group].runnable;
+        let Some(observation) = self.observation.as_ref().filter(|_| OBSERVED) else {
+            return runnable.pop_lowest();
+        };
+        let all = runnable.lanes();
+        let warp = observation.order.into_iter().map(usize::from).find(|&warp| all.0[warp] != 0);
+        warp.and_then(|warp| runnable.pop_lowest_of(Mask::of_warp(warp, u32::MAX))).expect("some can run")
+    }
+
+    /// The warp `index` of the block.
+    #[inline(always)]
+    pub fn warp(&self, index: usize, lanes: u32) -> Warp {
+        Warp::new(&self.program.layout, index, lanes)
+    }
+
+    /// Runs until no lane of the group is runnable, or returns the lanes that were running when the fuel ran out.
+    #[inline(always)]
+    unsafe fn run_group<I: Isa, E: Executor, const OBSERVED: bool>(
+        &mut self,
+        group: usize,
+        executor: &mut E,
+    ) -> Result<Mask, Stop> {
+        let program = self.program;
+        let warp = |index: usize, lanes| Warp::new(&program.layout, group * GROUP + index, lanes);
+        // Lanes that part tend to come together again.
+        let Group { live, threads, ref everyone, .. } = self.groups[group];
+        let (mut everyone, mut some) = (everyone.clone(), Active::default());
+        if live != threads {
+            everyone.set(&live, warp);
+        }
+        while !self.groups[group].runnable.is_empty() {
+            let (mut at, mut lanes) = self.next_lanes::<OBSERVED>(group);
+            let is_alone = OBSERVED || self.groups[group].leader.is_some();
+            // The lowest block at which other lanes wait that these must not pass.
+            let horizon = |runnable: &Positions, lanes: Mask| {
+                if is_alone { runnable.lowest_of(lanes.whole_warps()) } else { runnable.lowest() }
+            };
+            // These lanes stop where warps start to run one at a time, or where they cease to.
+            let boundary = if is_alone { Stagger::Clear } else { Stagger::Within };
+            let active = if (live & !lanes).is_empty() {
+                &everyone
+            } else {
+                some.set(&lanes, warp);
+                &some
+            };
+            let (mut warps, is_masked) = (active.warps(), active.is_masked);
+            // The same lanes go on for as long as they stay together and are the lowest.
+            loop {
+                let mut block = &program.blocks[at.index()];
+                let mut weight = block.weight;
+                if OBSERVED && let Some(Observation { observer, simd, .. }) = &mut self.observation {
+                    observer.basic_block(&warps[0], at);
+                    // SAFETY: as for `run`.
+                    unsafe {
+                        observe::execute(*observer, &block.instructions, &mut self.context, &warps[0], *simd)?
+                    };
+                    if let Exit::Branch { predicate: register, .. }
+                    | Exit::Switch { selector: register, .. } = block.exit
+                    {
+                        observer.decide(&warps[0], register, block.origin);
+                    }
+                } else if block.instructions.is_empty() && block.collective().is_none() {
+                } else if !OBSERVED {
+                    let (has_fuel, horizon) =
+                        (self.budget.fuel > 0, horizon(&self.groups[group].runnable, lanes));
+                    let visit = Visit { program, at, block, warps, is_masked, has_fuel, horizon };
+                    // SAFETY: as for `run`.
+                    Leap { last: at, weight } = unsafe { executor.execute::<I>(visit, &mut self.context)? };
+                    block = &program.blocks[at.index()];
+                    if let Some(departures) =
+                        executor.departures().filter(|departures| !departures.is_empty())
+                    {
+                        lanes = lanes & !self.disperse(group, departures)?;
+                        if lanes.is_empty() {
+                            break;
+                        }
+                        some.set(&lanes, warp);
+                        warps = some.warps();
+                    }
+                }
+                self.budget.spend(weight, warps.len());
+                at = match &block.exit {
+                    &Exit::Jump(next) => next,
+                    &Exit::Branch { predicate, if_set, if_clear } => {
+                        let set = self.predicate(group, predicate);
+                        let (set, clear) = (lanes & set, lanes & !set);
+                        let (lower, higher) = (if_set.min(if_clear), if_set.max(if_clear));
+                        if set.is_empty() || clear.is_empty() {
+                            if clear.is_empty() { if_set } else { if_clear }
+                        } else if program.staggers
+                            && !is_alone
+                            && self.is_staggered_side(group, lower, higher)
+                        {
+                            // SAFETY: as for `run`.
+                            unsafe {
+                                self.run_by_turns::<I>(
+                                    executor,
+                                    group,
+                                    lower,
+                                    if if_set > if_clear { clear } else { set },
+                                )?
+                            };
+                            higher
+                        } else {
+                            // The higher first, so that the other moves nothing.
+                            let runnable = &mut self.groups[group].runnable;
+                            runnable.add(higher, if if_set > if_clear { set } else { clear });
+                            runnable.add(lower, if if_set > if_clear { clear } else { set });
+                            break;
+                        }
+                    }
+                    Exit::Switch { selector, cases, complaint } => {
+                        self.switch(group, warps, *selector, cases, complaint)
+                            .map_err(|trap| (trap, block.origin))?;
+                        // Recursion can go on for long without a back edge.
+                        if self.budget.fuel <= 0 {
+                            return Ok(lanes);
+                        }
+                        break;
+                    }
+                    Exit::Wait(wait) => {
+                        if !self.pass::<I, OBSERVED>(group, wait, lanes, warps) {
+                            self.groups[group].parked.add(at, lanes);
+                            self.settle(group)?;
+                            break;
+                        }
+                        wait.next
+                    }
+                    &Exit::Loop { header, number } => {
+                        if self.budget.fuel <= 0 {
+                            self.groups[group].runnable.add(header, lanes);
+                            return Ok(lanes);
+                        } else if program.polls && self.is_waiting::<OBSERVED>(group, number, lanes, warps) {
+                            self.groups[group].asleep.add(header, lanes);
+                            self.waited = true;
+                            break;
+                        }
+                        header
+                    }
+                    Exit::End => {
+                        if OBSERVED {
+                            self.tell(|observer| observer.exit(&warps[0]));
+                        }
+                        self.groups[group].live = self.groups[group].live & !lanes;
+                        self.context.signals.advanced = true;
+                        if self.groups.iter().any(|group| !group.parked.is_empty()) {
+                            self.settle(group)?;
+                        }
+                        break;
+                    }
+                };
+                if horizon(&self.groups[group].runnable, lanes).is_some_and(|lowest| lowest <= at)
+                    || !OBSERVED && program.blocks[at.index()].stagger == boundary
+                {
+                    self.groups[group].runnable.add(at, lanes);
+                    break;
+                }
+            }
+        }
+        Ok(Mask::default())
+    }
+
+    /// The lanes of the group for which a branch's predicate is set.
+    #[inline(always)]
+    fn predicate(&self, group: usize, predicate: Slot) -> Mask {
+        let first = self.context.registers.at(predicate, &self.warp(group * GROUP, 0));
+        let stride = (self.program.layout.frame_bytes & predicate.varying) as usize;
+        // SAFETY: there are frames for whole groups. The reads are volatile so that they do not become a slow gather.
+        Mask(std::array::from_fn(|warp| unsafe { first.add(warp * stride).cast::<u32>().read_volatile() }))
+    }
+
+    /// Takes the exits at which warps have left compiled code, and gives their lanes.
+    #[inline(always)]
+    fn disperse(&mut self, group: usize, departures: &mut Vec<Departure>) -> Result<Mask, Stop> {
+        let mut gone = Mask::default();
+        while let Some(Departure { leap, warps }) = departures.pop() {
+            let (block, lanes) = (&self.program.blocks[leap.last.index()], lanes_of(warps, group));
+            self.budget.spend(leap.weight, warps.count_ones() as usize);
+            gone = gone | lanes;
+            match &block.exit {
+                &Exit::Branch { predicate, if_set, if_clear } => {
+                    let set = self.predicate(group, predicate);
+                    self.groups[group].runnable.add(if_set, lanes & set);
+                    self.groups[group].runnable.add(if_clear, lanes & !set);
+                }
+                Exit::Switch { selector, cases, complaint } => {
+                    let warps: Vec<Warp> = bits(warps).map(|index| self.warp(index, u32::MAX)).collect();
+                    self.switch(group, &warps, *selector, cases, complaint)
+                        .map_err(|trap| (trap, block.origin))?;
+                }
+                _ => unreachable!("nothing else forks"),
+            }
+        }
+        Ok(gone)
+    }
+
+    /// Sends each lane to the case of its selector.
+    #[inline(always)]
+    fn switch(
+        &mut self,
+        group: usize,
+        warps: &[Warp],
+        selector: Slot,
+        cases: &[(u32, BlockId)],
+        complaint: &str,
+    ) -> Result<(), Box<Trap>> {
+        let registers = self.context.registers;
+        // SAFETY: a selector is a word, and nothing writes registers here.
+        let selectors = |warp: &Warp| unsafe { &*registers.at(selector, warp).cast::<Words>() };
+        let mut done = Mask::default();
+        for (index, warp) in warps.iter().enumerate() {
+            while let Some(lane) = bits(warp.lanes & !done.0[warp.index as usize % GROUP]).next() {
+                let value = selectors(warp)[lane];
+                let Ok(case) = cases.binary_search_by_key(&value, |&(value, _)| value) else {
+                    return Err(Trap::new(FaultKind::InvalidPc, warp.thread(lane), complaint));
+                };
+                let mut lanes = Mask::default();
+                for warp in &warps[index..] {
+                    let equal = selectors(warp).iter().enumerate();
+                    let equal =
+                        equal.fold(0, |mask, (lane, &other)| mask | u32::from(other == value) << lane);
+                    lanes.0[warp.index as usize % GROUP] = warp.lanes & equal;
+                }
+                self.groups[group].runnable.add(cases[case].1, lanes);
+                done = done | lanes;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether lanes at a loop's back edge only spin, and so should let others run.
+    #[inline]
+    fn is_waiting<const OBSERVED: bool>(
+        &mut self,
+        group: usize,
+        number: u32,
+        lanes: Mask,
+        warps: &[Warp],
+    ) -> bool {
+        let (group, signals) = (&mut self.groups[group], &self.context.signals);
+        let index = if OBSERVED {
+            number as usize * GROUP + warps[0].index as usize % GROUP
+        } else {
+            number as usize
+        };
+        let watch = &mut group.watches[index];
+        let added = signals.polled.wrapping_sub(std::mem::replace(&mut watch.sum, signals.polled));
+        if std::mem::replace(&mut watch.preemptions, signals.preemptions) != signals.preemptions {
+            return false;
+        }
+        watch.repeats = if added != 0 && added == watch.added { watch.repeats + 1 } else { 0 };
+        watch.added = added;
+        if watch.repeats < REPEATS_TO_YIELD {
+            return false;
+        }
+        let loop_bit = 1 << (number % 64);
+        let splits = !(group.runnable.lanes() & lanes.whole_warps()).is_empty();
+        if splits && self.split_loops.load(Ordering::Relaxed) & loop_bit == 0 {
+            if watch.repeats < REPEATS_TO_SPLIT {
+                return false;
+            }
+            self.split_loops.fetch_or(loop_bit, Ordering::Relaxed);
+        }
+        watch.repeats = 0;
+        true
+    }
+}
+
+/// Runs instructions that have no control flow.
+///
+/// # Safety
+/// The instructions belong to the program that `context` was laid out for, `warps` are that block's, each with some lane
+/// set, and the CPU has `I`.
+#[inline(always)]
+pub unsafe fn execute<I: Isa>(
+    instructions: &[Instruction],
+    context: &mut Context<'_>,
+    warps: &[Warp],
+) -> Result<(), Stop> {
+    for instruction in instructions {
+        let mut guarded;
+        let mut warps = warps;
+        if let Some((predicate, negation)) = instruction.guard {
+            guarded = Active::default();
+            for warp in warps {
+                // SAFETY: a guard is a predicate.
+                let set = unsafe { context.registers.predicate(predicate, warp) };
+                guarded.push(Warp { lanes: warp.lanes & (set ^ negation), ..*warp });
+            }
+            warps = guarded.warps();
+            if warps.is_empty() {
+                continue;
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { I::dispatch(&*instruction.handler, instruction, context, warps) }
+            .map_err(|trap| (trap, instruction.origin))?;
+    }
+    Ok(())
+}

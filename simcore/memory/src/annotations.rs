@@ -1,0 +1,79 @@
+//! What the checks keep with a region: where it came from, and its shadow memory. This crate only holds them.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+/// Where a region came from. It is remembered for a while after the region is freed.
+pub enum Provenance {
+    /// It is the variable that has this mangled name.
+    Variable(String),
+    /// It was allocated by a call, and may have been freed by another. The checks choose the type that says where.
+    Allocation { allocated: Box<dyn Any + Send + Sync>, freed: OnceLock<Box<dyn Any + Send + Sync>> },
+}
+
+/// Shadow memory, as far as writes that no kernel or transfer made concern it.
+pub trait Shadow: Any + Send + Sync {
+    fn define(&self, offset: u64, bytes: u64);
+
+    fn define_all(&self);
+}
+
+#[derive(Default)]
+pub struct Annotations {
+    provenance: OnceLock<Arc<Provenance>>,
+    /// It belongs to the backing, so the mappings of one physical memory share the outer cell.
+    shadow: OnceLock<Arc<OnceLock<Box<dyn Shadow>>>>,
+    is_freed: AtomicBool,
+}
+
+impl Annotations {
+    pub fn set_provenance(&self, provenance: Provenance) {
+        _ = self.provenance.set(Arc::new(provenance));
+    }
+
+    pub fn provenance(&self) -> Option<Arc<Provenance>> {
+        self.provenance.get().cloned()
+    }
+
+    /// Notes that the region has been freed.
+    pub(crate) fn retire(&self) -> Option<Arc<Provenance>> {
+        self.is_freed.store(true, Relaxed);
+        self.provenance()
+    }
+
+    pub fn is_freed(&self) -> bool {
+        self.is_freed.load(Relaxed)
+    }
+
+    /// The shadow memory, which is made at the first call. All calls must name one type.
+    pub fn shadow<S: Shadow + Default>(&self) -> &S {
+        let shadow: &dyn Any =
+            &**self.shadow.get_or_init(Arc::default).get_or_init(|| Box::new(S::default()));
+        shadow.downcast_ref().expect("a process has one kind of shadow memory")
+    }
+
+    pub(crate) fn share_with(&self, physical: &Self) {
+        _ = self.shadow.set(Arc::clone(physical.shadow.get_or_init(Arc::default)));
+    }
+
+    fn existing_shadow(&self) -> Option<&dyn Shadow> {
+        Some(&**self.shadow.get()?.get()?)
+    }
+
+    /// Makes all of it defined, because something may have written it unseen.
+    pub fn count_as_written(&self) {
+        self.existing_shadow().inspect(|shadow| shadow.define_all());
+    }
+
+    pub(crate) fn note_write(&self, offset: u64, bytes: u64) {
+        self.existing_shadow().inspect(|shadow| shadow.define(offset, bytes));
+    }
+}
+
+impl fmt::Debug for Annotations {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Annotations").finish_non_exhaustive()
+    }
+}

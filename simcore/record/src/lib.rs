@@ -1,0 +1,155 @@
+//! Records a trace: the work in streams, and what each launch's probes count and log. docs/tracing.md says what is
+//! kept, and docs/architecture.md how.
+
+mod capture;
+mod cost;
+mod order;
+mod recording;
+mod sheet;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use launch::{KernelInfo, StreamInfo};
+use memory::{Buffer, Kind, Listener, Region};
+use parking_lot::{Mutex, MutexGuard};
+use trace::Writer;
+use trace::event::{self, Allocation, Detail, Done, Event, MemoryKind, Side, Task, Work};
+
+pub use order::{Frontier, Order};
+pub use recording::{KernelFacts, LaunchState, Recording};
+pub use sheet::Sheet;
+
+/// A file that a kernel was compiled from.
+pub struct Source {
+    pub text: Option<Vec<u8>>,
+    pub is_library: bool,
+}
+
+pub struct RecorderConfig {
+    pub writer: Writer,
+    pub detail: Detail,
+    pub captures: bool,
+    /// The named ranges that the calling thread is in, or `None` if what it queues now is not to be kept.
+    pub ranges: fn() -> Option<Vec<String>>,
+    /// Whether to keep the launch of this kernel that has this number.
+    pub selects: fn(&KernelInfo, u64) -> bool,
+    pub source: fn(&str) -> Source,
+}
+
+pub struct Recorder {
+    config: RecorderConfig,
+    order: Mutex<Order>,
+    kernels: AtomicU32,
+}
+
+/// Work that is in the trace, and has not ended.
+pub struct Ticket {
+    recorder: Arc<Recorder>,
+    id: u64,
+    ranges: Vec<String>,
+}
+
+impl Recorder {
+    pub fn new(config: RecorderConfig) -> Arc<Self> {
+        Arc::new(Self { config, order: Mutex::default(), kernels: AtomicU32::new(0) })
+    }
+
+    pub fn writer(&self) -> &Writer {
+        &self.config.writer
+    }
+
+    pub fn order(&self) -> MutexGuard<'_, Order> {
+        self.order.lock()
+    }
+
+    /// Puts a kernel into the trace, and gives its id. `describe` gets that id, and the way to find a source file.
+    pub fn add_kernel(&self, describe: impl FnOnce(u32, fn(&str) -> Source) -> event::Kernel) -> u32 {
+        let id = self.kernels.fetch_add(1, Relaxed);
+        self.writer().event(&Event::Kernel(describe(id, self.config.source)));
+        id
+    }
+
+    fn allocation(&self, event: fn(Allocation) -> Event, region: &Region) {
+        let (address, bytes, device) = (region.start(), region.size(), region.owner().device);
+        let (memory, time) = (memory_kind(region.kind()), self.writer().now());
+        self.writer().event(&event(Allocation { address, bytes, memory, device, time }));
+    }
+
+    /// The ranges of new work, if it is to be kept. A kernel's child is in those of its parent.
+    pub fn admit(&self, parent: Option<&Ticket>) -> Option<Vec<String>> {
+        let ranges = || parent.map_or_else(self.config.ranges, |parent| Some(parent.ranges.clone()));
+        self.writer().is_open().then(ranges)?
+    }
+
+    pub fn selects(&self, kernel: &KernelInfo, number: u64) -> bool {
+        (self.config.selects)(kernel, number)
+    }
+
+    /// For work that has been admitted with these ranges.
+    pub fn queue(
+        self: &Arc<Self>,
+        line: StreamInfo,
+        parent: Option<&Ticket>,
+        ranges: Vec<String>,
+        work: Work,
+    ) -> Ticket {
+        let (id, after) = self.order().add(line, parent.map(|parent| parent.id));
+        let (StreamInfo { device, stream, .. }, queued) = (line, self.writer().now());
+        self.writer().event(&Event::Task(Task {
+            id,
+            device,
+            stream,
+            queued,
+            after,
+            ranges: ranges.clone(),
+            work,
+        }));
+        Ticket { recorder: Arc::clone(self), id, ranges }
+    }
+}
+
+impl Ticket {
+    fn done(&self, start: Instant) -> Done {
+        let writer = self.recorder.writer();
+        Done { task: self.id, start: writer.time(start), end: writer.now(), ..Done::default() }
+    }
+
+    /// Does work, and records when if it has a ticket.
+    pub fn time(ticket: Option<Self>, work: impl FnOnce()) {
+        let started = ticket.map(|ticket| (ticket, Instant::now()));
+        work();
+        if let Some((ticket, start)) = started {
+            ticket.recorder.writer().event(&Event::Done(ticket.done(start)));
+        }
+    }
+}
+
+impl Listener for Recorder {
+    fn allocated(&self, region: &Region) {
+        self.allocation(Event::Allocate, region);
+    }
+
+    fn freed(&self, region: &Region) {
+        self.allocation(Event::Free, region);
+    }
+}
+
+/// Describes one side of a transfer.
+pub fn side(buffer: &Buffer) -> Side {
+    let (address, kind) = buffer.origin();
+    Side { address, memory: kind.map_or(MemoryKind::Pageable, memory_kind) }
+}
+
+fn memory_kind(kind: Kind) -> MemoryKind {
+    match kind {
+        Kind::Device => MemoryKind::Device,
+        Kind::Constant => MemoryKind::Constant,
+        Kind::Managed => MemoryKind::Managed,
+        Kind::Pinned => MemoryKind::Pinned,
+        Kind::Registered => MemoryKind::Registered,
+        Kind::Mapped => MemoryKind::Mapped,
+    }
+}

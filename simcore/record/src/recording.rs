@@ -1,0 +1,131 @@
+//! One launch in the trace: lends its workers their sheets, and writes what those hold.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use ir::WARP;
+use launch::{Dim3, KernelInfo, Launch, Machine};
+use memory::{Memory, Reach};
+use parking_lot::Mutex;
+use profile::{Attribute, Profile};
+use trace::event::{self, Done, Event};
+
+use super::capture::Capture;
+use super::{Recorder, Sheet, Ticket};
+
+/// Logs are compressed and written once a worker has this much.
+const BATCH_BYTES: usize = 256 << 10;
+
+/// What a recording needs to know of its kernel.
+pub struct KernelFacts {
+    /// How many sites its probes have.
+    pub sites: usize,
+    pub uses_textures: bool,
+    /// The code address of its module's first function.
+    pub code_address: u64,
+    /// Gives the names and the addresses of those of its module's variables that have memory.
+    pub variables: Box<dyn Fn() -> Vec<(String, u64)> + Send + Sync>,
+}
+
+/// A launch that is running.
+#[derive(Clone, Copy)]
+pub struct LaunchState<'a> {
+    pub info: &'a KernelInfo,
+    pub launch: &'a Launch,
+    pub machine: &'a Machine,
+    pub memory: &'a Memory,
+    pub device: u32,
+    /// The address of the barrier of a cooperative launch, or 0.
+    pub workspace: u64,
+}
+
+pub struct Recording {
+    pub ticket: Ticket,
+    kernel: KernelFacts,
+    number: u64,
+    started: OnceLock<Instant>,
+    /// Those that no worker has now.
+    #[expect(clippy::vec_box, reason = "they are large, and are lent")]
+    sheets: Mutex<Vec<Box<Sheet>>>,
+    capture: Option<Mutex<Capture>>,
+}
+
+impl Recorder {
+    /// The kernel has that id in the trace, and the GPU holds `resident_blocks` of the launch at once.
+    pub fn describe_launch(
+        &self,
+        number: u64,
+        (id, kernel): (u32, &KernelInfo),
+        launch: &Launch,
+        resident_blocks: u32,
+        profile: &Profile,
+    ) -> event::Launch {
+        let array = |Dim3 { x, y, z }| [x, y, z];
+        let arguments = kernel.params.iter();
+        let warps = launch.block.volume().div_ceil(WARP as u64) as u32;
+        event::Launch {
+            number,
+            kernel: id,
+            grid: array(launch.grid),
+            block: array(launch.block),
+            cluster: launch.cluster.map(array),
+            cooperative: launch.cooperative,
+            dynamic_shared_bytes: launch.dynamic_shared_bytes,
+            arguments: arguments
+                .map(|param| launch.params[param.offset as usize..][..param.size as usize].into())
+                .collect(),
+            resident_warps: [
+                resident_blocks / profile.limit(Attribute::MultiprocessorCount) * warps,
+                profile.limit(Attribute::MaxThreadsPerMultiprocessor) / WARP as u32,
+            ],
+        }
+    }
+}
+
+impl Recording {
+    pub fn new(ticket: Ticket, kernel: KernelFacts, number: u64) -> Self {
+        let capture = ticket.recorder.config.captures.then(Mutex::default);
+        Self { ticket, kernel, number, started: OnceLock::new(), sheets: Mutex::default(), capture }
+    }
+
+    fn recorder(&self) -> &Arc<Recorder> {
+        &self.ticket.recorder
+    }
+
+    /// Before each time slice.
+    pub fn lend(&self, state: LaunchState<'_>) -> Box<Sheet> {
+        self.started.get_or_init(|| {
+            self.capture
+                .as_ref()
+                .inspect(|capture| capture.lock().start(self.recorder().writer(), state, &self.kernel));
+            Instant::now()
+        });
+        let fresh = || Box::new(Sheet::new(self.kernel.sites, self.recorder().config.detail));
+        self.sheets.lock().pop().unwrap_or_else(fresh)
+    }
+
+    pub fn take_back(&self, mut sheet: Box<Sheet>) {
+        if sheet.batch.bytes() >= BATCH_BYTES {
+            self.recorder().writer().logs(self.number, &mut sheet.batch);
+        }
+        self.sheets.lock().push(sheet);
+    }
+
+    /// The launch is about to use this memory.
+    pub fn reach(&self, reach: &Reach, state: LaunchState<'_>) {
+        self.capture.as_ref().inspect(|capture| capture.lock().add(self.recorder().writer(), state, reach));
+    }
+
+    /// Once no worker has a sheet.
+    pub fn finish(&self, state: LaunchState<'_>, fault: Option<String>, has_children: bool) {
+        let (writer, mut sheets) = (self.recorder().writer(), std::mem::take(&mut *self.sheets.lock()));
+        let done = self.ticket.done(*self.started.get_or_init(Instant::now));
+        sheets.iter_mut().for_each(|sheet| writer.logs(self.number, &mut sheet.batch));
+        if let Some(capture) = &self.capture {
+            let capture =
+                std::mem::take(&mut *capture.lock()).finish(writer, state, &self.kernel, has_children);
+            writer.event(&Event::Capture(event::Capture { task: done.task, ..capture }));
+        }
+        writer.event(&Event::Done(Done { fault, tallies: Sheet::tallies(&mut sheets), ..done }));
+    }
+}

@@ -1,0 +1,24 @@
+//! The arithmetic of tensor cores. See docs/tensor-cores.md.
+
+mod element;
+mod inner;
+mod sum;
+
+pub use element::{ABSENT, Lines, Strip, narrow, widen};
+use ir::Rounding;
+use rustc_apfloat::Float;
+pub use sum::{Adder, Square, count_bits};
+
+use crate::float::propagate;
+use crate::rounding::Mode;
+
+/// One step of a product of f64s, which is a chain of `fma`.
+#[inline(always)]
+pub fn nearest_fma(a: f64, b: f64, c: f64) -> f64 {
+    propagate(a.mul_add(b, c), [a, b, c])
+}
+
+/// The same in any mode.
+pub fn rounded_fma(rounding: Rounding, a: f64, b: f64, c: f64) -> f64 {
+    propagate(Mode(rounding).soft([a, b, c], |[a, b, c], round| a.mul_add_r(b, c, round)), [a, b, c])
+}

@@ -1,6 +1,6 @@
 //! `CUresult`: the codes, their names and descriptions, and which one each of simcore's errors is.
 
-use simcore::device::{LimitError, Refusal, StreamError};
+use simcore::device::{LimitError, Refusal};
 use simcore::fault::FaultKind;
 use simcore::memory::{Kind, MemoryError};
 use std::borrow::Cow;
@@ -47,27 +47,6 @@ impl From<FaultKind> for Error {
             }
             FaultKind::Unsupported => Self::NOT_SUPPORTED,
             FaultKind::Cancelled => Self::LAUNCH_TIMEOUT,
-        }
-    }
-}
-
-impl From<StreamError> for Error {
-    fn from(error: StreamError) -> Self {
-        match error {
-            StreamError::Fault(kind) => kind.into(),
-            StreamError::NoRoom(bytes) => {
-                crate::report::error(format_args!(
-                    "the host has no room for the {} MiB of registers and local memory that a launch needs; raise \
-                     `ulimit -v`, or lower --host-threads",
-                    bytes >> 20
-                ));
-                Self::OUT_OF_MEMORY
-            }
-            StreamError::NoStacks(_) => Self::OUT_OF_MEMORY,
-            StreamError::NoThread => {
-                crate::report::error("the host refused to start a thread; raise `ulimit -u` or `ulimit -v`");
-                Self::OPERATING_SYSTEM
-            }
         }
     }
 }

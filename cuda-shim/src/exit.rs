@@ -1,10 +1,7 @@
-//! The end of the process: running kernels are waited for, and a run that was not wholly simulated fails.
+//! The exit status: a run that was not wholly simulated, or that has findings, fails.
 
-use crate::api::context::Context;
-use crate::api::memory;
-use crate::driver::{Driver, driver, is_forked};
-use crate::handle::Object;
-use crate::{check, journal, report, trace};
+use crate::driver::Driver;
+use crate::{journal, report};
 use options::status::{self, News};
 use std::ffi::{c_int, c_void};
 use std::path::{Path, PathBuf};
@@ -21,10 +18,6 @@ static REQUIRED: OnceLock<Vec<News>> = OnceLock::new();
 /// Set under `cuda-sim run`.
 static STATUS_FOLDER: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os(status::FOLDER_VARIABLE).map(PathBuf::from));
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static DESTRUCTOR: extern "C" fn() = finish;
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -91,22 +84,8 @@ fn verdict() -> u8 {
     status::verdict(&news(), required())
 }
 
-/// Runs after the program's exit handlers and static destructors, which may still have used CUDA.
-extern "C" fn finish() {
-    if is_forked() {
-        return;
-    }
-    if let Ok(driver) = driver() {
-        let deadline = deadline(driver);
-        for context in Context::registry().all() {
-            context.finish_by(deadline);
-        }
-        crate::image::overrides::warn_of_unused();
-        memory::report_leaks_at_exit();
-        check::coverage::save(&driver.options, true);
-        check::findings::finish(&driver.options);
-        trace::finish();
-    }
+/// Arranges for a status of 0 to be replaced, if the run has failed.
+pub fn enforce_verdict() {
     if verdict() != 0 {
         // A handler added now runs after every library's destructors, and is told the program's status.
         // SAFETY: the handler ignores its argument, and the library is never unloaded.

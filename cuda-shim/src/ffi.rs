@@ -165,3 +165,11 @@ impl Text {
         self.c_str()?.to_str().map_err(|_| Error::NOT_FOUND)
     }
 }
+
+/// A function's address, in a static table.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Address(pub *const c_void);
+
+// SAFETY: it points to code, or to nothing, and is never written through.
+unsafe impl Sync for Address {}

@@ -3,10 +3,6 @@
 //! The plugin names a file, and empties it after each test. A process adds each problem that is not there already,
 //! so one that an earlier test had too fails this one as well. Records end in a NUL.
 
-use crate::api::context::Context;
-use crate::driver::driver;
-use crate::error;
-use crate::handle::Object;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::PathBuf;
@@ -32,11 +28,4 @@ pub fn add(describe: impl FnOnce() -> String) {
     if is_new && (known.len() as u64) < MOST_BYTES {
         _ = file.write_all(&[problem.as_bytes(), b"\0"].concat());
     }
-}
-
-/// Waits for all the work of this process, and gives the error of a context that has faulted.
-pub extern "C" fn settle() -> u32 {
-    let contexts = if driver().is_ok() { Context::registry().all() } else { Vec::new() };
-    let drain = |context: &std::sync::Arc<Context>| Some(error::code(context.if_active()?.drain()));
-    contexts.iter().filter_map(drain).max().unwrap_or(0)
 }

@@ -1,17 +1,14 @@
 //! All that the library prints: its own messages on stderr, and kernels' `printf` on C's `stdout`.
 
-use crate::api::logs::{self, Level};
-use crate::driver::driver;
 use crate::error::Error;
-use crate::{check, exit, thread};
-use options::status::News;
+use crate::error_log::{self, Level};
+use crate::thread;
 use parking_lot::Mutex;
-use simcore::device::LaunchReport;
+use simcore::device::StreamError;
 use simcore::module::demangle;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
@@ -21,10 +18,9 @@ unsafe extern "C" {
 static KERNEL_OUTPUT: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static LAST_ERROR: Mutex<String> = Mutex::new(String::new());
-static LAUNCHES_ENDED: AtomicU64 = AtomicU64::new(0);
 
 /// One write, so that messages from several threads and processes do not mix.
-fn write_stderr(bytes: &[u8]) {
+pub fn write_stderr(bytes: &[u8]) {
     _ = std::io::stderr().write_all(bytes);
 }
 
@@ -36,10 +32,10 @@ fn print(message: &str) {
 fn record(message: &str) {
     match message.split_once(": ") {
         Some(("error", rest)) => {
-            logs::record(Level::Error, rest);
+            error_log::record(Level::Error, rest);
             *LAST_ERROR.lock() = rest.into();
         }
-        Some(("warning", rest)) => logs::record(Level::Warning, rest),
+        Some(("warning", rest)) => error_log::record(Level::Warning, rest),
         _ => {}
     }
 }
@@ -81,39 +77,10 @@ pub fn kernel_name(mangled: &str) -> String {
     demangle(mangled).escape_debug().to_string()
 }
 
-pub fn logs_launches() -> bool {
-    driver().is_ok_and(|driver| driver.options.log.launches)
-}
-
-pub extern "C" fn launches_ended() -> u64 {
-    LAUNCHES_ENDED.load(Relaxed)
-}
-
-pub fn launch_ended(launch: LaunchReport<'_>) {
-    LAUNCHES_ENDED.fetch_add(1, Relaxed);
-    let name = || kernel_name(&launch.kernel.info.name);
-    let Some(outcome) = launch.outcome else {
-        error(format_args!(
-            "{} could not be simulated, because of a bug in cuda-sim; please report it",
-            name()
-        ));
-        return exit::note(News::NotSimulated);
-    };
-    if !outcome.stdout.is_empty() {
-        KERNEL_OUTPUT.lock().extend(outcome.stdout);
-    }
-    write_stderr(&outcome.stderr);
-    if let Some(fault) = outcome.fault {
-        check::faults::report(&fault, launch.context, outcome.is_fault_reported);
-    }
-    _ = driver().inspect(|driver| check::coverage::save(&driver.options, false));
-    if logs_launches() {
-        let LaunchReport { number, grid, block, .. } = launch;
-        let count = outcome.warp_instructions;
-        note(format_args!(
-            "launch {number}: {} grid {grid} block {block}: {count} warp instructions",
-            name()
-        ));
+/// Keeps what a kernel has printed until the next synchronisation.
+pub fn queue_kernel_output(output: Vec<u8>) {
+    if !output.is_empty() {
+        KERNEL_OUTPUT.lock().extend(output);
     }
 }
 
@@ -134,4 +101,26 @@ pub fn flush_kernel_output() {
 pub fn synchronized<T>(result: Result<T, impl Into<Error>>) -> Result<T, Error> {
     flush_kernel_output();
     result.map_err(Into::into)
+}
+
+/// This conversion is here because some of the errors come with a message.
+impl From<StreamError> for Error {
+    fn from(error: StreamError) -> Self {
+        match error {
+            StreamError::Fault(kind) => kind.into(),
+            StreamError::NoRoom(bytes) => {
+                self::error(format_args!(
+                    "the host has no room for the {} MiB of registers and local memory that a launch needs; raise \
+                     `ulimit -v`, or lower --host-threads",
+                    bytes >> 20
+                ));
+                Self::OUT_OF_MEMORY
+            }
+            StreamError::NoStacks(_) => Self::OUT_OF_MEMORY,
+            StreamError::NoThread => {
+                self::error("the host refused to start a thread; raise `ulimit -u` or `ulimit -v`");
+                Self::OPERATING_SYSTEM
+            }
+        }
+    }
 }

@@ -1,13 +1,9 @@
-//! What each of the program's threads has of its own: the call in progress, its context stack and its
-//! per-thread default streams.
+//! What each of the program's threads has of its own: the call in progress, and storage that outlasts `exit`.
 
-use crate::api::context::Context;
-use crate::api::stream::Stream;
-use crate::handle::Handle;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::sync::LazyLock;
-use std::time::Instant;
+use std::marker::PhantomData;
+use std::sync::OnceLock;
 
 /// The exported function that a thread is in.
 #[derive(Clone, Copy)]
@@ -17,51 +13,44 @@ pub struct Call {
     pub per_thread: bool,
 }
 
-// None of these has a destructor: `exit` runs those before the exit handlers, which still call CUDA.
+// No thread-local of this library has a destructor: `exit` runs those before the exit handlers, which still call CUDA.
 thread_local! {
     pub static CALL: Cell<Call> = const { Cell::new(Call { name: "", per_thread: false }) };
-    /// The top of the context stack.
-    pub static CURRENT: Cell<Handle<Context>> = const { Cell::new(Handle::NULL) };
     pub static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
-    pub static CAPTURE_MODE: Cell<u32> = const { Cell::new(0) };
 }
 
-/// The rest is under a pthread key, whose destructor runs when a thread ends but not at `exit`.
-#[derive(Default)]
-pub struct Owned {
-    /// The context stack below its top.
-    pub pushed: Vec<Handle<Context>>,
-    /// The per-thread default stream in each context that has one.
-    pub streams: Vec<(Handle<Context>, Handle<Stream>)>,
-    /// The named ranges that it is in, and when each began.
-    pub ranges: Vec<(String, Instant)>,
-}
+/// A thread-local value under a pthread key, whose destructor runs when a thread ends but not at `exit`.
+pub struct Specific<T>(OnceLock<libc::pthread_key_t>, PhantomData<fn(T) -> T>);
 
-static KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
-    let mut key = 0;
-    // SAFETY: `key` is writable, and `release` takes what `with_owned` stores.
-    let failure = unsafe { libc::pthread_key_create(&mut key, Some(release)) };
-    assert_eq!(failure, 0, "the process has no thread-specific key left");
-    key
-});
-
-unsafe extern "C" fn release(owned: *mut c_void) {
-    // SAFETY: `with_owned` made the pointer from a box, and the C library has just cleared the key.
-    let owned = unsafe { Box::from_raw(owned.cast::<RefCell<Owned>>()) };
-    for (_, stream) in owned.into_inner().streams {
-        _ = stream.remove();
+impl<T: Default> Specific<T> {
+    pub const fn new() -> Self {
+        Self(OnceLock::new(), PhantomData)
     }
-}
 
-pub fn with_owned<T>(action: impl FnOnce(&mut Owned) -> T) -> T {
-    // SAFETY: the key holds null or this thread's box, which lives until the thread ends.
-    let owned = unsafe {
-        let mut owned = libc::pthread_getspecific(*KEY).cast::<RefCell<Owned>>();
-        if owned.is_null() {
-            owned = Box::into_raw(Box::default());
-            libc::pthread_setspecific(*KEY, owned.cast());
-        }
-        &*owned
-    };
-    action(&mut owned.borrow_mut())
+    /// # Safety
+    /// `value` must be a box that [`Self::with`] has stored, and that the key no longer holds.
+    unsafe extern "C" fn release(value: *mut c_void) {
+        // SAFETY: the caller promises that this is the only pointer to the box.
+        drop(unsafe { Box::from_raw(value.cast::<RefCell<T>>()) });
+    }
+
+    pub fn with<R>(&'static self, action: impl FnOnce(&mut T) -> R) -> R {
+        let key = *self.0.get_or_init(|| {
+            let mut key = 0;
+            // SAFETY: `key` is writable, and the C library clears a value before it passes it to `release`.
+            let failure = unsafe { libc::pthread_key_create(&mut key, Some(Self::release)) };
+            assert_eq!(failure, 0, "the process has no thread-specific key left");
+            key
+        });
+        // SAFETY: the key holds null or this thread's box, which lives until the thread ends.
+        let value = unsafe {
+            let mut value = libc::pthread_getspecific(key).cast::<RefCell<T>>();
+            if value.is_null() {
+                value = Box::into_raw(Box::default());
+                libc::pthread_setspecific(key, value.cast());
+            }
+            &*value
+        };
+        action(&mut value.borrow_mut())
+    }
 }

@@ -1,7 +1,8 @@
 //! `--trace` in this process: opens its file, records its calls, and follows the program's own starts, stops and ranges.
 
 use crate::driver::driver;
-use crate::{exit, report, thread};
+use crate::thread::Specific;
+use crate::{exit, report};
 use options::Options;
 use options::status::News;
 use parking_lot::Mutex;
@@ -15,6 +16,9 @@ use trace::event::{Call, Event, Process, Range};
 
 /// What the program last asked for, if it has. It may ask before `cuInit`.
 static IS_STARTED: Mutex<Option<bool>> = Mutex::new(None);
+
+/// The named ranges that each thread is in, and when each began.
+static RANGES: Specific<Vec<(String, Instant)>> = Specific::new();
 
 pub fn start(options: &Options) -> Option<Arc<Recorder>> {
     let folder = options.tracing.folder.as_ref()?;
@@ -54,8 +58,7 @@ fn writer() -> Option<&'static Writer> {
 }
 
 fn ranges() -> Option<Vec<String>> {
-    let names: Vec<_> =
-        thread::with_owned(|owned| owned.ranges.iter().map(|(name, _)| name.clone()).collect());
+    let names: Vec<_> = RANGES.with(|ranges| ranges.iter().map(|(name, _)| name.clone()).collect());
     let options = &driver().ok()?.options;
     let is_kept = *IS_STARTED.lock() != Some(false) && options.tracing.keeps(&names);
     // A range may be traced for its copies alone, unless kernels are chosen too.
@@ -105,13 +108,13 @@ pub fn switch(is_on: bool) {
 }
 
 pub fn push_range(name: String) {
-    thread::with_owned(|owned| owned.ranges.push((name, Instant::now())));
+    RANGES.with(|ranges| ranges.push((name, Instant::now())));
 }
 
 /// Without a range to end, it does nothing.
 pub fn pop_range() {
     let writer = writer().filter(|_| ranges().is_some());
-    if let Some(((name, start), writer)) = thread::with_owned(|owned| owned.ranges.pop()).zip(writer) {
+    if let Some(((name, start), writer)) = RANGES.with(|ranges| ranges.pop()).zip(writer) {
         writer.event(&Event::Range(Range {
             name,
             thread: thread_id(),

@@ -1,12 +1,12 @@
 //! Events that stand for, or hold up, all the work of a context or of a green context.
 
-use super::context::{Active, Context};
-use super::event::Event;
-use super::graph::capture;
-use super::green::Green;
-use super::stream::Stream;
 use crate::error::{Error, Result};
 use crate::handle::{Handle, Object};
+use crate::state::capturing;
+use crate::state::context::{Active, Context};
+use crate::state::event::Event;
+use crate::state::green::Green;
+use crate::state::stream::Stream;
 use simcore::device::{self as sim, StreamKind};
 use std::sync::Arc;
 
@@ -22,8 +22,8 @@ impl Scope {
         let context = handle.get()?;
         let scope = Self { green: Green::of(&context), context: context.usable()? };
         match scope.green {
-            Some(_) => scope.streams().iter().try_for_each(|stream| capture::forbid_in(stream)),
-            None => capture::forbid_within(&scope.context),
+            Some(_) => scope.streams().iter().try_for_each(|stream| stream.direct().map(drop)),
+            None => capturing::forbid_within(&scope.context.sim),
         }
         .map(|()| scope)
     }
@@ -71,17 +71,4 @@ pub fn wait(context: Handle<Context>, event: Handle<Event>) -> Result {
         gate.insert(waiter.record()?).clone()
     };
     scope.streams().iter().try_for_each(|stream| Ok(stream.direct()?.wait_for(&opening)?))
-}
-
-/// A new stream waits for what its whole context does. A blocking one does so by following the legacy stream.
-pub fn join_current(handle: Handle<Stream>) -> Result {
-    let (stream, green) = (handle.get()?, Green::current());
-    green.iter().try_for_each(|green| green.adopt(handle))?;
-    let gates = [stream.context.gate.lock().clone(), green.and_then(|green| green.gate.lock().clone())];
-    for opening in gates.into_iter().flatten() {
-        if opening.time() == Ok(None) && stream.kind() == StreamKind::NonBlocking {
-            stream.direct()?.wait_for(&opening)?;
-        }
-    }
-    Ok(())
 }

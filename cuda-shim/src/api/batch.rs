@@ -1,13 +1,15 @@
 //! Batches of copies, prefetches and discards. All of a batch is checked before any of it is done.
 
-use super::copy::{self, End, UNIFIED};
-use super::graph::capture;
-use super::location::Location;
-use super::managed;
-use super::stream::{self, Stream};
+use super::copy::{copy, queued};
+use super::managed::prefetch_v2;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
+use crate::state::copy::{End, buffers};
+use crate::state::location::Location;
+use crate::state::managed;
+use crate::state::pointer::UNIFIED;
+use crate::state::stream::{self, Stream};
 use simcore::device::{Completion, Place, Shape, StreamKind};
 use std::sync::Arc;
 
@@ -62,7 +64,7 @@ impl Item {
         order: u32,
     ) -> Result<Self> {
         require(matches!(order, 1..=3))?;
-        shape.map(|shape| copy::buffers(&stream.context.driver.memory, target, source, shape)).transpose()?;
+        shape.map(|shape| buffers(&stream.context.driver.memory, target, source, shape)).transpose()?;
         Ok(Self { target, source, shape, reads_during_call: order == DURING_CALL })
     }
 
@@ -70,12 +72,12 @@ impl Item {
         match self.shape {
             Some(shape) if self.reads_during_call => {
                 // A graph would read the source after the call.
-                capture::forbid_in(stream)?;
+                let queue = stream.direct()?;
                 let (target, source) =
-                    copy::buffers(&stream.context.driver.memory, self.target, self.source, shape)?;
-                Ok(stream.direct()?.copy(target, source.staged(), Completion::Asynchronous)?)
+                    buffers(&stream.context.driver.memory, self.target, self.source, shape)?;
+                Ok(queue.copy(target, source.staged(), Completion::Asynchronous)?)
             }
-            shape => copy::copy(self.target, self.source, shape, copy::queued(handle)),
+            shape => copy(self.target, self.source, shape, queued(handle)),
         }
     }
 }
@@ -163,5 +165,5 @@ pub fn prefetch(
     discard(addresses, sizes, count, flags, stream)?;
     let location = spread(locations, firsts, location_count, count)?;
     (0..count).try_for_each(|i| managed::checked(location(i)?).map(drop).or(Err(Error::INVALID_VALUE)))?;
-    (0..count).try_for_each(|i| managed::prefetch_v2(addresses.at(i)?, sizes.at(i)?, location(i)?, 0, stream))
+    (0..count).try_for_each(|i| prefetch_v2(addresses.at(i)?, sizes.at(i)?, location(i)?, 0, stream))
 }

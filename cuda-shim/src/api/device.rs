@@ -1,10 +1,11 @@
 //! Device management.
 
-use crate::driver::{Driver, driver};
+use crate::driver::{driver, driver_with};
 use crate::error::{Error, Result, require};
 use crate::ffi::{Out, Text};
-use crate::handle::{Handle, object};
+use crate::handle::Handle;
 use crate::libraries;
+use crate::state::notification::Subscription;
 use options::identity::PciAddress;
 use simcore::device::Attribute::{self, *};
 
@@ -19,14 +20,8 @@ const UNFINISHED: &[Attribute] = &[
     DeferredMappingCudaArraySupported,
 ];
 
-/// The driver, if `ordinal` is one of its devices.
-pub fn checked(ordinal: i32) -> Result<&'static Driver> {
-    let driver = driver()?;
-    driver.device(ordinal).map(|_| driver)
-}
-
 pub fn get(device: Out<i32>, ordinal: i32) -> Result {
-    checked(ordinal)?;
+    driver_with(ordinal)?;
     device.set(ordinal)
 }
 
@@ -35,7 +30,7 @@ pub fn count(count: Out<i32>) -> Result {
 }
 
 pub fn name(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
-    buffer.set_text(capacity.max(0) as usize, checked(device)?.profile.name()).map(drop)
+    buffer.set_text(capacity.max(0) as usize, driver_with(device)?.profile.name()).map(drop)
 }
 
 pub fn uuid(uuid: Out<[u8; 16]>, device: i32) -> Result {
@@ -43,11 +38,11 @@ pub fn uuid(uuid: Out<[u8; 16]>, device: i32) -> Result {
 }
 
 pub fn total_memory(bytes: Out<u64>, device: i32) -> Result {
-    bytes.set(checked(device)?.memory.capacity())
+    bytes.set(driver_with(device)?.memory.capacity())
 }
 
 pub fn attribute(value: Out<i32>, attribute: u32, device: i32) -> Result {
-    let driver = checked(device)?;
+    let driver = driver_with(device)?;
     value.set(match Attribute::from_repr(attribute).ok_or(Error::INVALID_VALUE)? {
         PciBusId => driver.pci_address(driver.device(device)?).bus,
         attribute @ (ComputeCapabilityMajor | ComputeCapabilityMinor) if libraries::is_caller_misled() => {
@@ -67,7 +62,7 @@ pub fn compute_capability(major: Out<i32>, minor: Out<i32>, device: i32) -> Resu
 
 /// `CUdevprop` is fourteen attributes in a row.
 pub fn properties(properties: Out<[i32; 14]>, device: i32) -> Result {
-    let profile = &checked(device)?.profile;
+    let profile = &driver_with(device)?.profile;
     let fields = [
         MaxThreadsPerBlock,
         MaxBlockDimX,
@@ -88,7 +83,7 @@ pub fn properties(properties: Out<[i32; 14]>, device: i32) -> Result {
 }
 
 pub fn execution_affinity_support(supported: Out<i32>, kind: u32, device: i32) -> Result {
-    checked(device)?;
+    driver_with(device)?;
     require(kind == 0)?;
     supported.set(0)
 }
@@ -105,20 +100,14 @@ pub fn by_pci_bus_id(device: Out<i32>, id: Text) -> Result {
     device.set(found.ok_or(Error::INVALID_DEVICE)? as i32)
 }
 
-/// The only notice that there is tells of a Windows memory budget, so no callback is ever called.
-pub struct Subscription {
-    device: i32,
-}
-object!(Subscription);
-
 pub fn subscribe(device: i32, callback: usize, _data: usize, handle: Out<Handle<Subscription>>) -> Result {
-    checked(device)?;
+    driver_with(device)?;
     require(callback != 0)?;
     handle.set_with(|| Ok(Handle::new(Subscription { device })))
 }
 
 pub fn unsubscribe(device: i32, handle: Handle<Subscription>) -> Result {
-    checked(device)?;
+    driver_with(device)?;
     require(handle.value()?.device == device)?;
     handle.remove().map(drop)
 }

@@ -1,82 +1,21 @@
 //! Event management.
 
-use super::context::{self, Active};
-use super::graph::capture;
-use super::graph::operation::Operation;
-use super::pool;
-use super::shared_event::SharedEvent;
-use super::stream::{self, Stream};
+use super::stream::not_ready;
 use crate::error::{Error, Result, require};
 use crate::ffi::Out;
-use crate::handle::{Handle, object};
+use crate::handle::Handle;
 use crate::report;
-use parking_lot::Mutex;
-use simcore::device as sim;
+use crate::state::event::Event;
+use crate::state::graph::capture;
+use crate::state::graph::operation::Operation;
+use crate::state::shared_event::SharedEvent;
+use crate::state::stream::{self, Stream};
+use crate::state::{capturing, context, pool_usage};
 use simcore::memory::Ticket;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
-
-pub struct Event {
-    pub context: Arc<Active>,
-    flags: u32,
-    /// An event with no recording counts as having happened.
-    latest: Mutex<Option<Recording>>,
-    /// Once it is exported or imported, this knows of the recordings in every process.
-    shared: OnceLock<SharedEvent>,
-}
-object!(Event);
-
-#[derive(Clone)]
-enum Recording {
-    Real(sim::Event),
-    Captured(capture::Point),
-}
-
-impl Event {
-    /// The latest recording, for the host to wait for or ask after.
-    fn recording(&self) -> Result<Option<sim::Event>> {
-        let latest = self.latest.lock().clone();
-        match latest {
-            Some(Recording::Real(recording)) => Ok(Some(recording)),
-            Some(Recording::Captured(point)) => Err(point.refuse()),
-            None => Ok(None),
-        }
-    }
-
-    pub fn record_in(&self, stream: &Arc<sim::Stream>) -> Result {
-        let recording = stream.record()?;
-        let mut latest = self.latest.lock();
-        *latest = Some(Recording::Real(recording));
-        let shared = self.shared.get();
-        drop(latest);
-        shared.map_or(Ok(()), |shared| shared.record_in(stream))
-    }
-
-    pub fn hold_up(&self, stream: &Arc<sim::Stream>) -> Result {
-        match (self.recording()?, self.shared.get()) {
-            (_, Some(shared)) => shared.hold_up(stream),
-            (Some(recording), None) => Ok(stream.wait_for(&recording)?),
-            (None, None) => Ok(()),
-        }
-    }
-
-    /// The event's shared state, which starts from its latest recording.
-    fn share(&self) -> Result<&SharedEvent> {
-        let latest = self.latest.lock();
-        if let Some(shared) = self.shared.get() {
-            return Ok(shared);
-        }
-        let shared = SharedEvent::new()?;
-        if let Some(Recording::Real(recording)) = &*latest {
-            let follower = sim::Stream::new(Arc::clone(&self.context.sim), sim::StreamKind::Internal);
-            follower.wait_for(recording)?;
-            shared.record_in(&follower)?;
-        }
-        Ok(self.shared.get_or_init(|| shared))
-    }
-}
 
 fn usable(handle: Handle<Event>) -> Result<Arc<Event>> {
     let event = handle.get()?;
@@ -96,9 +35,7 @@ fn capture_as_node(stream: &Stream, flags: u32, operation: Operation) -> Result<
 pub fn create(event: Out<Handle<Event>>, flags: u32) -> Result {
     let context = context::current()?;
     require(flags <= 7 && flags & (INTERPROCESS | DISABLE_TIMING) != INTERPROCESS)?;
-    event.set_with(|| {
-        Ok(Handle::new(Event { context, flags, latest: Mutex::default(), shared: OnceLock::new() }))
-    })
+    event.set_with(|| Ok(Event::register(context, flags, None)))
 }
 
 pub fn export(ticket: Out<Ticket>, event: Handle<Event>) -> Result {
@@ -114,10 +51,7 @@ pub fn open(event: Out<Handle<Event>>, ticket: Ticket) -> Result {
     if ticket.is_of_this_process() {
         return Err(Error::INVALID_CONTEXT);
     }
-    event.set_with(|| {
-        let shared = SharedEvent::open(&ticket)?.into();
-        Ok(Handle::new(Event { context, flags: DISABLE_TIMING, latest: Mutex::default(), shared }))
-    })
+    event.set_with(|| Ok(Event::register(context, DISABLE_TIMING, Some(SharedEvent::open(&ticket)?))))
 }
 
 pub fn destroy(event: Handle<Event>) -> Result {
@@ -135,9 +69,7 @@ pub fn record_with_flags(handle: Handle<Event>, stream: Handle<Stream>, flags: u
     } else if capture_as_node(&stream, flags, Operation::Record(handle))? {
         return Ok(());
     }
-    let Some(point) = capture::point_in(&stream)? else { return event.record_in(stream.direct()?) };
-    *event.latest.lock() = Some(Recording::Captured(point));
-    Ok(())
+    event.record(&stream)
 }
 
 pub fn wait_in_stream(stream: Handle<Stream>, handle: Handle<Event>, flags: u32) -> Result {
@@ -145,33 +77,25 @@ pub fn wait_in_stream(stream: Handle<Stream>, handle: Handle<Event>, flags: u32)
     if capture_as_node(&stream, flags, Operation::Wait(handle))? {
         return Ok(());
     }
-    let latest = event.latest.lock().clone();
-    match latest {
-        Some(Recording::Captured(point)) => point.hold_up(&stream),
-        None if event.shared.get().is_none() => Ok(()),
-        _ => {
-            capture::forbid_outside_wait(&stream)?;
-            event.hold_up(stream.direct()?)
-        }
-    }
+    event.wait(&stream)
 }
 
 pub fn query(event: Handle<Event>) -> Result {
     let event = usable(event)?;
     let recording = event.recording()?;
-    capture::forbid_unsafe_call()?;
+    capturing::forbid_unsafe_call()?;
     let has_happened = match (recording, event.shared.get()) {
         (_, Some(shared)) => shared.has_happened(shared.latest()),
         (Some(recording), None) => recording.time()?.is_some(),
         (None, None) => true,
     };
-    if has_happened { Ok(()) } else { Err(stream::not_ready()) }
+    if has_happened { Ok(()) } else { Err(not_ready()) }
 }
 
 pub fn synchronize(event: Handle<Event>) -> Result {
     let event = usable(event)?;
     let recording = event.recording()?;
-    capture::forbid_unsafe_call()?;
+    capturing::forbid_unsafe_call()?;
     match (recording, event.shared.get()) {
         (_, Some(shared)) => {
             shared.synchronize();
@@ -180,7 +104,7 @@ pub fn synchronize(event: Handle<Event>) -> Result {
         (Some(recording), None) => report::synchronized(recording.synchronize())?,
         (None, None) => {}
     }
-    pool::synchronized();
+    pool_usage::synchronized();
     Ok(())
 }
 

@@ -1,99 +1,29 @@
 //! Memory management: fills.
 
-use super::graph::capture;
-use super::graph::operation::Operation;
-use super::pointer::{self, Home};
-use super::stream::{self, Stream};
-use crate::driver::driver;
-use crate::error::{Error, Result, require};
+use crate::error::Result;
 use crate::handle::Handle;
-use crate::{check, report};
-use simcore::device::{self as sim, Buffer, Completion, Place, Shape};
-use std::fmt;
-use std::sync::Arc;
+use crate::report;
+use crate::state::fill::Fill;
+use crate::state::graph::capture;
+use crate::state::graph::operation::Operation;
+use crate::state::stream::{self, Stream};
+use crate::state::sync_memops;
+use simcore::device::Completion;
 
-/// `CUDA_MEMSET_NODE_PARAMS`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Fill {
-    address: u64,
-    row_pitch: u64,
-    value: u32,
-    element_bytes: u32,
-    /// Of the elements in each row.
-    count: u64,
-    rows: u64,
-}
-
-impl Fill {
-    fn new<T: Into<u32>>(address: u64, row_pitch: u64, value: T, count: u64, rows: u64) -> Self {
-        Self { address, row_pitch, value: value.into(), element_bytes: size_of::<T>() as u32, count, rows }
+fn submit(fill: Fill, stream: Handle<Stream>, completion: Completion) -> Result {
+    let stream = stream::resolve(stream)?;
+    let node = || fill.check().map(|()| Operation::Fill(fill));
+    if fill.count == 0
+        || fill.rows == 0
+        || completion == Completion::Asynchronous && capture::capture(&stream, node)?
+    {
+        return Ok(());
     }
-
-    fn buffer(&self) -> Result<Buffer> {
-        let Self { address, row_pitch, count, rows, .. } = *self;
-        let size = u64::from(self.element_bytes);
-        let width = count.checked_mul(size).ok_or(Error::INVALID_VALUE)?;
-        let shape = Shape::new(width, rows, 1).ok_or(Error::INVALID_VALUE)?;
-        require(matches!(size, 1 | 2 | 4) && address.is_multiple_of(size))?;
-        require(rows == 1 || row_pitch >= width && row_pitch.is_multiple_of(size))?;
-        let place = Place { address, row_pitch, slice_pitch: 0 };
-        let buffer = Buffer::allocated(&driver()?.memory, place, shape).and_then(Buffer::writable);
-        Ok(buffer.inspect_err(|_| check::bad_transfer("a fill", place, shape))?)
-    }
-
-    pub fn check(&self) -> Result {
-        self.buffer().map(drop)
-    }
-
-    fn run(&self, stream: &Arc<sim::Stream>, completion: Completion) -> Result {
-        let buffer = self.buffer()?;
-        Ok(match self.element_bytes {
-            1 => stream.fill(buffer, self.value as u8, completion),
-            2 => stream.fill(buffer, self.value as u16, completion),
-            _ => stream.fill(buffer, self.value, completion),
-        }?)
-    }
-
-    /// As a node of a graph.
-    pub fn enqueue(&self, stream: &Arc<sim::Stream>) -> Result {
-        self.run(stream, Completion::Deferred)
-    }
-
-    pub fn home(&self) -> Home {
-        Home::of(self.address)
-    }
-
-    /// Whether an executable graph's fill can change so. One of several rows cannot change its shape.
-    pub fn can_become(&self, other: &Self) -> bool {
-        let rigid = |fill: &Self| {
-            (fill.rows > 1).then_some((fill.row_pitch, fill.element_bytes, fill.count, fill.rows))
-        };
-        rigid(self) == rigid(other)
-    }
-
-    fn submit(self, stream: Handle<Stream>, completion: Completion) -> Result {
-        let stream = stream::resolve(stream)?;
-        let node = || self.check().map(|()| Operation::Fill(self));
-        if self.count == 0
-            || self.rows == 0
-            || completion == Completion::Asynchronous && capture::capture(&stream, node)?
-        {
-            return Ok(());
-        }
-        let queue = stream.direct()?;
-        self.run(queue, completion)?;
-        let waits = completion == Completion::Synchronous
-            && pointer::always_synchronizes(&stream.context, &[self.address]);
-        if waits { report::synchronized(queue.synchronize()) } else { Ok(()) }
-    }
-}
-
-impl fmt::Display for Fill {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { address, value, element_bytes, count, rows, .. } = self;
-        write!(f, "{count}x{rows} elements of {element_bytes} bytes at {address:#x} to {value:#x}")
-    }
+    let queue = stream.direct()?;
+    fill.run(queue, completion)?;
+    let waits = completion == Completion::Synchronous
+        && sync_memops::always_synchronizes(&stream.context, &[fill.address]);
+    if waits { report::synchronized(queue.synchronize()) } else { Ok(()) }
 }
 
 pub fn row<T: Into<u32>>(address: u64, value: T, count: u64) -> Result {
@@ -105,7 +35,7 @@ pub fn row_async<T: Into<u32>>(address: u64, value: T, count: u64, stream: Handl
 }
 
 pub fn plane<T: Into<u32>>(address: u64, row_pitch: u64, value: T, count: u64, rows: u64) -> Result {
-    Fill::new(address, row_pitch, value, count, rows).submit(Handle::NULL, Completion::Synchronous)
+    submit(Fill::new(address, row_pitch, value, count, rows), Handle::NULL, Completion::Synchronous)
 }
 
 pub fn plane_async<T: Into<u32>>(
@@ -116,5 +46,5 @@ pub fn plane_async<T: Into<u32>>(
     rows: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    Fill::new(address, row_pitch, value, count, rows).submit(stream, Completion::Asynchronous)
+    submit(Fill::new(address, row_pitch, value, count, rows), stream, Completion::Asynchronous)
 }

@@ -1,8 +1,9 @@
 //! Error handling, initialization, version management and profiler control.
 
-use super::context;
 use crate::error::{Error, Result, describe, require};
 use crate::ffi::Out;
+use crate::state::context;
+use crate::{startup, trace};
 use std::ffi::{CStr, c_char};
 
 pub fn error_name(code: u32, name: Out<*const c_char>) -> Result {
@@ -20,7 +21,7 @@ fn give_text(text: Option<&'static CStr>, out: Out<*const c_char>) -> Result {
 
 pub fn init(flags: u32) -> Result {
     require(flags == 0)?;
-    crate::driver::initialize()
+    startup::initialize()
 }
 
 pub fn driver_version(version: Out<i32>) -> Result {
@@ -28,9 +29,9 @@ pub fn driver_version(version: Out<i32>) -> Result {
 }
 
 pub fn start_profiler() -> Result {
-    context::current().map(|_| crate::trace::switch(true))
+    context::current().map(|_| trace::switch(true))
 }
 
 pub fn stop_profiler() -> Result {
-    context::current().map(|_| crate::trace::switch(false))
+    context::current().map(|_| trace::switch(false))
 }

@@ -1,63 +1,18 @@
-//! Green contexts. Each is its device's primary context under another handle, with a list of its own streams. Its
-//! share of the multiprocessors is reported, and does not confine its kernels.
+//! Green contexts.
 
-use super::context::{self, Context};
-use super::event::Event;
-use super::resource::{Description, MULTIPROCESSORS, Resource};
-use super::stream::{self, Stream};
-use super::{barrier, primary};
+use super::barrier;
+use super::resource::report;
+use super::stream::{NON_BLOCKING, create_with_priority};
 use crate::error::{Error, Result, require};
 use crate::ffi::Out;
-use crate::handle::{Handle, Object, object};
-use crate::thread;
-use parking_lot::Mutex;
-use simcore::device as sim;
+use crate::handle::Handle;
+use crate::state::context::{self, Context};
+use crate::state::event::Event;
+use crate::state::green::Green;
+use crate::state::resource::{Description, MULTIPROCESSORS, Resource};
+use crate::state::stream::{self, Stream};
+use crate::state::{primary, teardown};
 use std::sync::Arc;
-
-pub struct Green {
-    handle: Handle<Green>,
-    /// What it is converted to.
-    context: Arc<Context>,
-    resource: Resource,
-    /// One that is destroyed stays until its work is done.
-    streams: Mutex<Vec<(Handle<Stream>, Arc<Stream>)>>,
-    /// What all its later work was last told to wait for.
-    pub gate: Mutex<Option<sim::Event>>,
-}
-object!(Green, Error::INVALID_CONTEXT);
-
-impl Green {
-    pub fn of(context: &Context) -> Option<Arc<Self>> {
-        context.green?.get().ok()
-    }
-
-    pub fn current() -> Option<Arc<Self>> {
-        Self::of(&*thread::CURRENT.get().get().ok()?)
-    }
-
-    fn of_stream(handle: Handle<Stream>) -> Result<Option<Arc<Self>>> {
-        stream::resolve(handle)?;
-        if handle.get().is_err() {
-            // It is one of the default streams.
-            return Ok(Self::current());
-        }
-        let has_it = |green: &Arc<Self>| green.streams.lock().iter().any(|(own, _)| *own == handle);
-        Ok(Self::registry().all().into_iter().find(has_it))
-    }
-
-    pub fn adopt(&self, handle: Handle<Stream>) -> Result {
-        let mut streams = self.streams.lock();
-        streams.retain(|(handle, stream)| {
-            handle.get().is_ok() || stream.direct().is_ok_and(|queue| queue.is_idle() == Ok(false))
-        });
-        streams.push((handle, handle.get()?));
-        Ok(())
-    }
-
-    pub fn streams(&self) -> Vec<Arc<Stream>> {
-        self.streams.lock().iter().map(|(_, stream)| Arc::clone(stream)).collect()
-    }
-}
 
 pub fn create(
     green: Out<Handle<Green>>,
@@ -65,23 +20,18 @@ pub fn create(
     device: i32,
     flags: u32,
 ) -> Result {
-    primary::of(device)?;
+    context::primary(device)?;
     let resource = description.get()?.0;
     require(flags <= 1 && resource.device() == device)?;
     green.set_with(|| {
-        primary::hold(device)?;
-        let make = |handle| {
-            let (context, streams, gate) =
-                (Context::green(device, handle), Mutex::default(), Mutex::default());
-            Green { handle, context, resource, streams, gate }
-        };
-        Ok(Handle::create(make).0)
+        primary::retain(device)?;
+        Ok(Green::register(device, resource))
     })
 }
 
 pub fn destroy(green: Handle<Green>) -> Result {
     let context = Arc::clone(&green.remove()?.context);
-    context.clear();
+    teardown::clear(&context);
     context.handle.remove()?;
     primary::release(context.device)
 }
@@ -97,10 +47,10 @@ pub fn id(green: Handle<Green>, id: Out<u64>) -> Result {
 
 pub fn create_stream(stream: Out<Handle<Stream>>, green: Handle<Green>, flags: u32, priority: i32) -> Result {
     let green = green.get()?;
-    require(flags == stream::NON_BLOCKING)?;
-    let covered = thread::CURRENT.replace(green.context.handle);
-    let created = stream::create_with_priority(stream, flags, priority);
-    thread::CURRENT.set(covered);
+    require(flags == NON_BLOCKING)?;
+    let covered = context::CURRENT.replace(green.context.handle);
+    let created = create_with_priority(stream, flags, priority);
+    context::CURRENT.set(covered);
     created
 }
 
@@ -136,12 +86,12 @@ fn resource_in(green: Option<Arc<Green>>, device: i32) -> Result<Resource> {
 }
 
 pub fn resource(green: Handle<Green>, result: Out<Resource>, kind: u32) -> Result {
-    green.get()?.resource.report(result, kind)
+    report(green.get()?.resource, result, kind)
 }
 
 pub fn resource_of_context(context: Handle<Context>, result: Out<Resource>, kind: u32) -> Result {
     let context = context::given_or_current(context)?;
-    resource_in(Green::of(&context), context.device)?.report(result, kind)
+    report(resource_in(Green::of(&context), context.device)?, result, kind)
 }
 
 pub fn resource_of_stream(stream: Handle<Stream>, result: Out<Resource>, kind: u32) -> Result {

@@ -1,89 +1,24 @@
 //! Advice about managed memory, and prefetching it. Host and device share the same bytes, so nothing moves;
 //! what the program said is kept only to answer its queries.
 
-use super::device;
-use super::location::Location;
-use super::stream::{self, Stream};
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
-use parking_lot::Mutex;
-use simcore::memory::{Kind, Region};
+use crate::state::location::Location;
+use crate::state::managed::{CPU, PAGE, checked, common_hints, location_of, pages, prefetched_to, update};
+use crate::state::stream::{self, Stream};
+use simcore::memory::Kind;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::ops::Range;
 
 pub const ATTACH_GLOBAL: u32 = 1;
 pub const ATTACH_HOST: u32 = 2;
 const ATTACH_SINGLE: u32 = 4;
-const CPU: i32 = -1;
 const NO_DEVICE: i32 = -2;
-/// Advice applies to whole pages.
-const PAGE: u64 = 4096;
-
-/// The hints in force from each address up to the next key.
-static HINTS: Mutex<BTreeMap<u64, Hints>> = Mutex::new(BTreeMap::new());
-
-#[derive(Clone, Copy, Default)]
-struct Hints {
-    read_mostly: bool,
-    preferred: Option<Location>,
-    prefetched: Option<Location>,
-    /// Bit 0 is the CPU, and bit `n + 1` device `n`.
-    accessed_by: u128,
-}
-
-fn hints_at(hints: &BTreeMap<u64, Hints>, address: u64) -> Hints {
-    hints.range(..=address).next_back().map(|(_, &hints)| hints).unwrap_or_default()
-}
-
-fn update(pages: Range<u64>, change: impl Fn(&mut Hints)) {
-    let mut hints = HINTS.lock();
-    for edge in [pages.end, pages.start] {
-        let in_force = hints_at(&hints, edge);
-        hints.insert(edge, in_force);
-    }
-    hints.range_mut(pages).for_each(|(_, hints)| change(hints));
-}
-
-pub fn forget(region: &Region) {
-    if region.kind() == Kind::Managed {
-        let mut hints = HINTS.lock();
-        let end = (region.start() + region.size()).next_multiple_of(PAGE);
-        let edges: Vec<u64> = hints.range(region.start()..=end).map(|(&edge, _)| edge).collect();
-        edges.iter().for_each(|edge| _ = hints.remove(edge));
-    }
-}
-
-/// The pages of a range, which must lie in one managed allocation.
-pub fn pages(address: u64, length: u64) -> Result<Range<u64>> {
-    let region = driver()?.memory.find(address).filter(|region| region.kind() == Kind::Managed);
-    require(length > 0 && region.is_some_and(|region| region.holds(address, length)))?;
-    Ok(address / PAGE * PAGE..(address + length).next_multiple_of(PAGE))
-}
-
-fn location_of(device: i32) -> Location {
-    Location { kind: if device == CPU { Location::HOST } else { Location::DEVICE }, id: device }
-}
-
-pub fn checked(location: Location) -> Result<Location> {
-    match location.kind {
-        Location::DEVICE => device::checked(location.id).map(|_| location),
-        Location::HOST => Ok(location_of(CPU)),
-        Location::HOST_NUMA if location.id == 0 => Ok(location),
-        Location::HOST_NUMA_CURRENT => Ok(Location { kind: Location::HOST_NUMA, id: 0 }),
-        _ => Err(Error::INVALID_VALUE),
-    }
-}
 
 fn device_number(location: Option<Location>) -> i32 {
     location.map_or(NO_DEVICE, |location| if location.kind == Location::DEVICE { location.id } else { CPU })
-}
-
-pub fn prefer(region: &Region, location: Location) -> Result {
-    const SET_PREFERRED_LOCATION: u32 = 3;
-    advise_v2(region.start(), region.size(), SET_PREFERRED_LOCATION, location)
 }
 
 pub fn prefetch(address: u64, length: u64, device: i32, stream: Handle<Stream>) -> Result {
@@ -128,17 +63,6 @@ pub fn advise_v2(address: u64, length: u64, advice: u32, location: Location) -> 
     Ok(())
 }
 
-/// What holds for every page of a range.
-fn common_hints(pages: Range<u64>) -> Hints {
-    let hints = HINTS.lock();
-    hints.range(pages.clone()).fold(hints_at(&hints, pages.start), |all, (_, next)| Hints {
-        read_mostly: all.read_mostly && next.read_mostly,
-        preferred: all.preferred.filter(|_| all.preferred == next.preferred),
-        prefetched: all.prefetched.filter(|_| all.prefetched == next.prefetched),
-        accessed_by: all.accessed_by & next.accessed_by,
-    })
-}
-
 pub fn range_attribute(data: Out<c_void>, size: usize, attribute: u32, address: u64, length: u64) -> Result {
     const ACCESSED_BY: u32 = 3;
     let hints = common_hints(pages(address, length)?);
@@ -179,11 +103,11 @@ pub fn range_attributes(
 pub fn locations(address: u64, length: u64, summary: u64, sampling: u64, results: Out<Location>) -> Result {
     pages(address, length)?;
     require((1..=length).contains(&summary) && sampling <= summary)?;
-    let (hints, step) = (HINTS.lock(), if sampling == 0 { PAGE } else { sampling });
+    let step = if sampling == 0 { PAGE } else { sampling };
     let commonest = |start: u64| {
         let mut votes = BTreeMap::<Location, u64>::new();
         for sample in (start..(start + summary).min(address + length)).step_by(step as usize) {
-            *votes.entry(hints_at(&hints, sample).prefetched.unwrap_or(location_of(CPU))).or_default() += 1;
+            *votes.entry(prefetched_to(sample).unwrap_or(location_of(CPU))).or_default() += 1;
         }
         votes.into_iter().max_by_key(|&(_, count)| count).map_or(Location::NOWHERE, |(location, _)| location)
     };

@@ -3,6 +3,8 @@
 //! Each takes its C arguments in order and returns a [`crate::error::Result`]. `entry::table` gives them
 //! their exported names.
 
+pub mod access;
+pub mod arguments;
 pub mod barrier;
 pub mod batch;
 pub mod context;
@@ -18,7 +20,7 @@ pub mod green;
 pub mod ipc;
 pub mod launch;
 pub mod library;
-pub mod location;
+pub mod link;
 pub mod logs;
 pub mod managed;
 pub mod memory;
@@ -30,7 +32,6 @@ pub mod pointer;
 pub mod pool;
 pub mod primary;
 pub mod resource;
-pub mod shared_event;
 pub mod staged;
 pub mod stream;
 pub mod tensor_map;

@@ -1,59 +1,19 @@
 //! Module management.
 
-use super::context::{self, Active};
-use super::function::Function;
-use super::library::Library;
-use super::texture::reference::References;
 use crate::driver::{Driver, driver};
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out, Text};
-use crate::handle::{Handle, object};
-use crate::image::jit::{JitOptions, Limits};
-use crate::image::{Code, Failure, Instance, Source};
-use parking_lot::Mutex;
+use crate::handle::Handle;
+use crate::image::code::Code;
+use crate::image::failure::Failure;
+use crate::image::jit::JitOptions;
+use crate::image::limits::Limits;
+use crate::image::source::Source;
+use crate::state::context;
+use crate::state::function::Function;
+use crate::state::module::Module;
 use simcore::module as sim;
-use std::collections::HashMap;
 use std::ffi::c_void;
-use std::sync::Arc;
-
-/// Code in one context, with its own copy of the variables.
-pub struct Module {
-    pub handle: Handle<Module>,
-    pub context: Arc<Active>,
-    pub library: Option<Arc<Library>>,
-    pub instance: Instance,
-    functions: Mutex<HashMap<String, Handle<Function>>>,
-    pub references: References,
-}
-object!(Module);
-
-impl Module {
-    pub fn register(context: Arc<Active>, code: &Code, library: Option<Arc<Library>>) -> Arc<Self> {
-        let instance = code.instantiate(context.driver, context.owner());
-        let (functions, references) = Default::default();
-        Handle::create(|handle| Self { handle, context, library, instance, functions, references }).1
-    }
-
-    /// The function called `name`, which is not lowered until it is needed.
-    pub fn function(self: &Arc<Self>, name: &str) -> Result<Arc<Function>> {
-        let mut functions = self.functions.lock();
-        if let Some(function) = functions.get(name) {
-            return function.get();
-        }
-        self.instance.code.require_kernel(name)?;
-        let function = Function::register(Arc::clone(self), name)?;
-        functions.insert(name.into(), function.handle);
-        Ok(function)
-    }
-
-    /// Kernels that are still running keep their variables until they end.
-    pub fn unregister(&self) {
-        let functions = std::mem::take(&mut *self.functions.lock());
-        functions.into_values().for_each(|function| _ = function.remove());
-        self.references.unregister(&self.context);
-        _ = self.handle.remove();
-    }
-}
 
 fn publish(module: Out<Handle<Module>>, load: impl FnOnce(&Driver) -> Result<Code>) -> Result {
     let context = context::current()?;

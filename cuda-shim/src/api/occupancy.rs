@@ -1,11 +1,11 @@
 //! Occupancy.
 
-use super::function::{self, Function};
 use super::launch::Config;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
 use crate::image::machine_code;
+use crate::state::function::{self, Function};
 use simcore::device::{Attribute, Footprint, Profile};
 
 /// `CUoccupancyB2DSize`: the dynamic shared memory for a block size.

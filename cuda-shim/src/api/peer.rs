@@ -1,91 +1,28 @@
 //! Peer access. Any two devices can have it, whatever their model, with all atomic operations.
 
-use super::context::{self, Active, Context};
-use super::device;
+use crate::driver::driver_with;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
-use parking_lot::Mutex;
+use crate::state::context::Context;
+use crate::state::peer;
 use simcore::device::Attribute;
-use simcore::memory::{Memory, Owner};
-
-static LINKS: Mutex<Vec<Link>> = Mutex::new(Vec::new());
-
-/// One context may use the memory of another.
-#[derive(Clone, Copy, PartialEq)]
-struct Link {
-    user: Owner,
-    peer: Owner,
-}
-
-fn link_to(peer: Handle<Context>) -> Result<(Link, &'static Memory)> {
-    let (user, peer) = (context::current()?, peer.get()?);
-    let handle = if peer.green.is_some() { peer.activate()?.handle } else { peer.handle };
-    let peer = Owner { device: peer.device as u32, context: handle.bits() };
-    Ok((Link { user: user.owner(), peer }, &user.driver.memory))
-}
-
-/// Tells whether there were any such links.
-fn unlink(memory: &Memory, is_doomed: impl Fn(&Link) -> bool) -> bool {
-    let mut links = LINKS.lock();
-    let doomed: Vec<Link> = links.extract_if(.., |link| is_doomed(link)).collect();
-    for Link { user, peer } in &doomed {
-        let remains = links.iter().any(|other| other.user.device == user.device && other.peer == *peer);
-        memory.set_peer_access(user.device, peer.context, remains);
-    }
-    !doomed.is_empty()
-}
-
-pub fn unlink_all(context: &Active) {
-    unlink(&context.driver.memory, |link| [link.user, link.peer].contains(&context.owner()));
-}
-
-/// The contexts that may use the memory of `owner`.
-pub fn users_of(owner: &Active) -> Vec<Handle<Context>> {
-    let links = LINKS.lock();
-    links
-        .iter()
-        .filter(|link| link.peer == owner.owner())
-        .map(|link| Handle::from_bits(link.user.context))
-        .collect()
-}
-
-pub fn reaches_device(user: &Active, device: i32) -> bool {
-    LINKS.lock().iter().any(|link| link.user == user.owner() && link.peer.device == device as u32)
-}
 
 pub fn enable(peer: Handle<Context>, flags: u32) -> Result {
-    let (link, memory) = link_to(peer)?;
-    require(flags == 0)?;
-    let mut links = LINKS.lock();
-    if link.user == link.peer {
-        return Err(Error::INVALID_CONTEXT);
-    } else if link.user.device == link.peer.device {
-        return Err(Error::PEER_ACCESS_UNSUPPORTED);
-    } else if links.contains(&link) {
-        return Err(Error::PEER_ACCESS_ALREADY_ENABLED);
-    }
-    links.push(link);
-    memory.set_peer_access(link.user.device, link.peer.context, true);
-    Ok(())
+    peer::enable(peer, flags)
 }
 
 pub fn disable(peer: Handle<Context>) -> Result {
-    let (link, memory) = link_to(peer)?;
-    // Kernels that were launched with access keep it.
-    if LINKS.lock().contains(&link) {
-        context::current()?.drain()?;
-    }
-    if unlink(memory, |other| *other == link) { Ok(()) } else { Err(Error::PEER_ACCESS_NOT_ENABLED) }
+    peer::disable(peer)
 }
 
 pub fn can_access(can: Out<i32>, device: i32, peer: i32) -> Result {
-    device::checked(device)?.device(peer)?;
+    driver_with(device)?.device(peer)?;
     can.set((device != peer).into())
 }
 
 fn check_pair(device: i32, peer: i32) -> Result {
-    device::checked(device)?.device(peer)?;
+    driver_with(device)?.device(peer)?;
     if device == peer { Err(Error::INVALID_DEVICE) } else { Ok(()) }
 }
 
@@ -119,7 +56,7 @@ fn capability(operation: u32, architecture: u32) -> Result<u32> {
 }
 
 fn capabilities(results: Out<u32>, operations: In<u32>, count: u32, device: i32, is_native: bool) -> Result {
-    let architecture = device::checked(device)?.profile.architecture();
+    let architecture = driver_with(device)?.profile.architecture();
     require(count > 0)?;
     let all = (0..count as usize).map(|index| capability(operations.at(index)?, architecture));
     let all = all.collect::<Result<Vec<_>>>()?;
@@ -138,6 +75,6 @@ pub fn atomic_capabilities(
 }
 
 pub fn host_atomic_capabilities(results: Out<u32>, operations: In<u32>, count: u32, device: i32) -> Result {
-    let is_native = device::checked(device)?.profile.attribute(Attribute::HostNativeAtomicSupported) != 0;
+    let is_native = driver_with(device)?.profile.attribute(Attribute::HostNativeAtomicSupported) != 0;
     capabilities(results, operations, count, device, is_native)
 }

@@ -1,19 +1,17 @@
 //! Unified addressing: what a pointer points to.
 
-use super::memory::Allocation;
-use super::virtual_memory::Physical;
-use super::{context, ipc};
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
 use crate::report;
-use parking_lot::Mutex;
-use simcore::memory::{Access, Kind, Party, Region, is_device_address};
-use std::collections::BTreeSet;
+use crate::state::memory::Allocation;
+use crate::state::pointer::{memory_type, region_of};
+use crate::state::virtual_memory::Physical;
+use crate::state::{context, ipc, pool, sync_memops};
+use simcore::memory::{Access, Kind, Party, Region};
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 // `CUpointer_attribute`.
 const CONTEXT: u32 = 1;
@@ -39,68 +37,8 @@ const BLOCK_ID: u32 = 20;
 const IS_DECOMPRESS_CAPABLE: u32 = 21;
 const LOCALITY_DOMAIN: u32 = 22;
 
-/// The regions on which the program has set `SYNC_MEMOPS`, by start.
-static SYNCHRONOUS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
-
-pub fn forget(start: u64) {
-    SYNCHRONOUS.lock().remove(&start);
-}
-
-/// Whether a synchronous copy or fill at these addresses must have finished when its call returns.
-pub fn always_synchronizes(context: &context::Active, addresses: &[u64]) -> bool {
-    const CONTEXT_FLAG: u32 = 0x80;
-    let marked = SYNCHRONOUS.lock();
-    let is_marked =
-        |&address| context.driver.memory.find(address).is_some_and(|region| marked.contains(&region.start()));
-    !marked.is_empty() && addresses.iter().any(is_marked)
-        || context.handle.get().is_ok_and(|context| context.flags.load(Relaxed) & CONTEXT_FLAG != 0)
-}
-
-/// Whose memory an address is in. An executable graph's copies and fills must stay with the same owner.
-#[derive(Clone, Copy)]
-pub struct Home {
-    is_on_device: bool,
-    /// Of device memory that is allocated now.
-    device: Option<u32>,
-    /// Memory of a pool, or that is mapped, belongs to no context.
-    context: Option<u64>,
-}
-
-impl Home {
-    pub fn of(address: u64) -> Self {
-        let Ok(Some(region)) = region_of(address) else {
-            return Self { is_on_device: is_device_address(address), device: None, context: None };
-        };
-        let is_on_device = memory_type(&region) == super::copy::DEVICE;
-        let has_context = region.kind() == Kind::Device
-            && Allocation::starting_at(region.start()).is_some_and(|allocation| allocation.pool.is_none());
-        let owner = region.owner();
-        Self {
-            is_on_device,
-            device: is_on_device.then_some(owner.device),
-            context: has_context.then_some(owner.context),
-        }
-    }
-
-    pub fn agrees_with(self, other: Self) -> bool {
-        self.is_on_device == other.is_on_device
-            && self.device.zip(other.device).is_none_or(|(own, other)| own == other)
-            && self.context.zip(other.context).is_none_or(|(own, other)| own == other)
-    }
-}
-
-fn region_of(address: u64) -> Result<Option<Arc<Region>>> {
-    Ok(driver()?.memory.find(address).filter(|region| region.holds(address, 1)))
-}
-
-fn pool_of(region: &Region) -> Option<Arc<super::pool::Pool>> {
+fn pool_of(region: &Region) -> Option<Arc<pool::Pool>> {
     Allocation::starting_at(region.start())?.pool
-}
-
-fn memory_type(region: &Region) -> u32 {
-    let is_on_host = matches!(region.kind(), Kind::Pinned | Kind::Registered)
-        || Physical::behind(region).is_some_and(|physical| physical.is_on_host());
-    if is_on_host { super::copy::HOST } else { super::copy::DEVICE }
 }
 
 /// That of the current context's device, or with no context of the region's own.
@@ -129,7 +67,7 @@ fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option<&Regio
         DEVICE_POINTER => wide(&|region| if access_to(region) == Access::None { 0 } else { address }),
         HOST_POINTER => wide(&|region| if region.is_host_visible() { address } else { 0 }),
         P2P_TOKENS => Err(report::unsupported("GPUDirect tokens are")),
-        SYNC_MEMOPS => flag(&|region| SYNCHRONOUS.lock().contains(&region.start())),
+        SYNC_MEMOPS => flag(&|region| sync_memops::is_set(region.start())),
         BUFFER_ID => wide(&Region::id),
         BLOCK_ID => {
             wide(&|region| Physical::behind(region).map_or(region.id(), |physical| physical.handle.bits()))
@@ -173,11 +111,6 @@ pub fn get_attributes(count: u32, attributes: In<u32>, data: In<Out<c_void>>, ad
 
 pub fn set_attribute(value: In<u8>, attribute: u32, address: u64) -> Result {
     let region = region_of(address)?.filter(|_| attribute == SYNC_MEMOPS).ok_or(Error::INVALID_VALUE)?;
-    let mut synchronous = SYNCHRONOUS.lock();
-    if value.get()? == 0 {
-        synchronous.remove(&region.start());
-    } else {
-        synchronous.insert(region.start());
-    }
+    sync_memops::set(region.start(), value.get()? != 0);
     Ok(())
 }

@@ -1,47 +1,13 @@
 //! A device's multiprocessors as a resource, and splitting them into groups for green contexts.
 
-use super::device;
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
-use crate::handle::{Handle, object};
+use crate::handle::Handle;
 use crate::report;
-use simcore::device::Attribute;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use crate::state::resource::{Description, MULTIPROCESSORS, PAIR, Resource, configured};
 
-// `CUdevResourceType`.
-const NOTHING: u32 = 0;
-pub const MULTIPROCESSORS: u32 = 1;
 const WORK_QUEUES: [u32; 2] = [1000, 10000];
-/// The finest grain of a group.
-const PAIR: u32 = 2;
-
-/// The part of a resource that is the driver's own.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Origin {
-    device: i32,
-    /// The number of the split that made it, or 0.
-    split: u32,
-    _unused: [u32; 21],
-}
-
-/// `CUdevResource`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Resource {
-    kind: u32,
-    origin: Origin,
-    count: u32,
-    smallest_group: u32,
-    alignment: u32,
-    flags: u32,
-    _rest: [u32; 8],
-}
-
-/// What a `CUdevResourceDesc` stands for.
-pub struct Description(pub Resource);
-object!(Description, Error::INVALID_VALUE);
 
 /// `CU_DEV_SM_RESOURCE_GROUP_PARAMS`.
 #[derive(Clone, Copy)]
@@ -55,66 +21,17 @@ pub struct Group {
     _reserved: [u32; 11],
 }
 
-impl Resource {
-    pub fn of_device(device: i32) -> Result<Self> {
-        let profile = &device::checked(device)?.profile;
-        let (count, grain) = (
-            profile.limit(Attribute::MultiprocessorCount),
-            if profile.architecture() >= 90 { 8 } else { PAIR },
-        );
-        Ok(Self {
-            kind: MULTIPROCESSORS,
-            origin: Origin { device, split: 0, _unused: [0; 21] },
-            count,
-            smallest_group: grain,
-            alignment: grain,
-            flags: 0,
-            _rest: [0; 8],
-        })
+/// Answers a query for a resource of type `kind`.
+pub fn report(resource: Resource, result: Out<Resource>, kind: u32) -> Result {
+    match kind {
+        MULTIPROCESSORS => result.set(resource),
+        _ if WORK_QUEUES.contains(&kind) => Err(report::unsupported("work queue resources are")),
+        _ => Err(Error::INVALID_RESOURCE_TYPE),
     }
-
-    pub fn device(&self) -> i32 {
-        self.origin.device
-    }
-
-    fn of_split(self, split: u32) -> Self {
-        Self { origin: Origin { split, ..self.origin }, ..self }
-    }
-
-    pub fn report(self, result: Out<Self>, kind: u32) -> Result {
-        match kind {
-            MULTIPROCESSORS => result.set(self),
-            _ if WORK_QUEUES.contains(&kind) => Err(report::unsupported("work queue resources are")),
-            _ => Err(Error::INVALID_RESOURCE_TYPE),
-        }
-    }
-
-    fn checked(self) -> Result<Self> {
-        if self.kind != MULTIPROCESSORS {
-            return Err(Error::INVALID_RESOURCE_TYPE);
-        }
-        require(self.count <= Self::of_device(self.device())?.count).map(|()| self)
-    }
-
-    /// The resource with the number of a new split. What a split gave cannot be split until it is a context's.
-    fn for_splitting(input: In<Self>) -> Result<Self> {
-        static SPLITS: AtomicU32 = AtomicU32::new(1);
-        driver()?;
-        let input = input.get()?.checked()?;
-        configured(input.origin.split == 0).map(|()| input.of_split(SPLITS.fetch_add(1, Relaxed)))
-    }
-
-    fn remainder(self, count: u32) -> Self {
-        Self { kind: if count == 0 { NOTHING } else { MULTIPROCESSORS }, count, ..self }
-    }
-}
-
-fn configured(is_possible: bool) -> Result {
-    if is_possible { Ok(()) } else { Err(Error::INVALID_RESOURCE_CONFIGURATION) }
 }
 
 pub fn of_device(device: i32, result: Out<Resource>, kind: u32) -> Result {
-    Resource::of_device(device)?.report(result, kind)
+    report(Resource::of_device(device)?, result, kind)
 }
 
 pub fn split_by_count(
@@ -126,7 +43,8 @@ pub fn split_by_count(
     least: u32,
 ) -> Result {
     const IGNORE_COSCHEDULING: u32 = 1;
-    let whole = Resource::for_splitting(input)?;
+    driver()?;
+    let whole = input.get()?.for_splitting()?;
     require(flags <= 2 && least <= whole.count)?;
     let grain =
         if flags == IGNORE_COSCHEDULING { PAIR } else { Resource::of_device(whole.device())?.alignment };
@@ -151,7 +69,8 @@ pub fn split(
 ) -> Result {
     const BACKFILL: u32 = 1;
     const IN_LOCALITY_DOMAIN: u32 = 2;
-    let whole = Resource::for_splitting(input)?;
+    driver()?;
+    let whole = input.get()?.for_splitting()?;
     let (usual, mut left) = (Resource::of_device(whole.device())?.alignment, whole.count);
     require(flags == 0 && count > 0)?;
     for index in 0..count as usize {

@@ -1,36 +1,14 @@
 //! The launch calls from before CUDA 4, which build up a function's block shape and arguments step by step.
 
-use super::function::{self, Function};
-use super::launch::{self, Given};
-use super::stream::Stream;
-use crate::error::{Error, Result, require};
+use super::arguments::Given;
+use super::launch::submit;
+use crate::error::{Result, require};
 use crate::ffi::In;
 use crate::handle::Handle;
-use parking_lot::Mutex;
-use std::collections::BTreeMap;
-
-/// No kernel has more.
-const MOST_PARAMETER_BYTES: usize = 32764;
-
-#[derive(Clone, Default)]
-struct Stage {
-    block: [u32; 3],
-    shared_bytes: u32,
-    parameters: Vec<u8>,
-    size: usize,
-}
-
-/// By the function's handle.
-static STAGES: Mutex<BTreeMap<u64, Stage>> = Mutex::new(BTreeMap::new());
-
-fn with_stage<T>(function: Handle<Function>, action: impl FnOnce(&mut Stage) -> Result<T>) -> Result<T> {
-    let key = function::resolve(function)?.handle.bits();
-    let mut stages = STAGES.lock();
-    if !stages.contains_key(&key) {
-        stages.retain(|&other, _| Handle::<Function>::from_bits(other).get().is_ok());
-    }
-    action(stages.entry(key).or_default())
-}
+use crate::state::function::Function;
+use crate::state::launch;
+use crate::state::staged::{MOST_PARAMETER_BYTES, Stage, with_stage};
+use crate::state::stream::Stream;
 
 fn positive(extent: i32) -> Result<u32> {
     require(extent > 0).map(|()| extent as u32)
@@ -54,17 +32,6 @@ pub fn set_size(function: Handle<Function>, bytes: u32) -> Result {
     with_stage(function, |stage| {
         require(bytes as usize <= MOST_PARAMETER_BYTES).map(|()| stage.size = bytes as usize)
     })
-}
-
-impl Stage {
-    fn put(&mut self, offset: i32, bytes: &[u8]) -> Result {
-        let start = usize::try_from(offset).map_err(|_| Error::INVALID_VALUE)?;
-        let end = start + bytes.len();
-        require(end <= MOST_PARAMETER_BYTES)?;
-        self.parameters.resize(self.parameters.len().max(end), 0);
-        self.parameters[start..end].copy_from_slice(bytes);
-        Ok(())
-    }
 }
 
 pub fn set_integer(function: Handle<Function>, offset: i32, value: u32) -> Result {
@@ -95,5 +62,5 @@ pub fn launch_grid_in(function: Handle<Function>, width: i32, height: i32, strea
         with_stage(function, |stage| Ok(stage.clone()))?;
     parameters.resize(size, 0);
     let launch = launch::shaped([positive(width)?, positive(height)?, 1], block, shared_bytes);
-    launch::submit(function, stream, launch, &[], Given::Buffer(&parameters))
+    submit(function, stream, launch, &[], Given::Buffer(&parameters))
 }

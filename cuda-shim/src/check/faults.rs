@@ -3,25 +3,13 @@
 //! An `assert` or a `trap` is how a kernel tells its program of an error, and tests provoke those on purpose. So such a
 //! fault is a finding only if no call ever returns its error.
 
-use super::{checker, findings};
-use crate::api::context::{self, Context};
-use crate::handle::{Handle, Object};
+use super::{aborts, checker, findings};
 use crate::{exit, report};
 use options::status::News;
-use parking_lot::Mutex;
 use simcore::check::{Finding, Kind};
 use simcore::device as sim;
 use simcore::fault::{Fault, FaultKind};
 use std::sync::{Arc, Weak};
-
-struct Aborts {
-    /// Each `assert` or `trap` that has ended a context.
-    raised: Vec<(Weak<sim::Context>, Finding)>,
-    /// The contexts whose error a call has returned. A call can do so before the fault is reported here.
-    seen: Vec<Weak<sim::Context>>,
-}
-
-static ABORTS: Mutex<Aborts> = Mutex::new(Aborts { raised: Vec::new(), seen: Vec::new() });
 
 /// `is_reported` says that a check has already made a finding of it.
 pub fn report(fault: &Fault, context: &Arc<sim::Context>, is_reported: bool) {
@@ -35,7 +23,7 @@ pub fn report(fault: &Fault, context: &Arc<sim::Context>, is_reported: bool) {
             let message = format!("{}, and no call returned that error to the program", finding.message);
             let finding =
                 Finding { message, ..finding }.noting("synchronize before the end, and check the result");
-            ABORTS.lock().raised.push((Arc::downgrade(context), finding));
+            aborts::add(context, finding);
             findings::refresh();
         }
         Some(finding) => {
@@ -47,51 +35,10 @@ pub fn report(fault: &Fault, context: &Arc<sim::Context>, is_reported: bool) {
     }
 }
 
-/// Notes that a call has returned the error of an `assert` or a `trap`.
-pub fn error_returned(call: &str) {
+/// Notes that a call has returned the error of an `assert` or a `trap` in one of the contexts that `faulted` gives.
+pub fn error_returned(call: &str, faulted: impl FnOnce() -> Vec<Weak<sim::Context>>) {
     // The runtime unloads modules for itself at exit, and keeps the results to itself.
-    if call.ends_with("Unload") {
-        return;
-    }
-    let faulted = |context: Arc<Context>| {
-        context
-            .if_active()
-            .filter(|active| active.sim.check().is_err())
-            .map(|active| Arc::downgrade(&active.sim))
-    };
-    // The error is the current context's, unless the call was given a stream or an event of another.
-    let contexts = match context::given_or_current(Handle::NULL).ok().and_then(faulted) {
-        Some(current) => vec![current],
-        None => Context::registry().all().into_iter().filter_map(faulted).collect(),
-    };
-    let mut aborts = ABORTS.lock();
-    let fresh: Vec<_> = contexts.into_iter().filter(|context| !aborts.is_seen(context)).collect();
-    if !fresh.is_empty() {
-        aborts.seen.extend(fresh);
-        drop(aborts);
+    if !call.ends_with("Unload") && aborts::mark_seen(faulted()) {
         findings::refresh();
     }
-}
-
-impl Aborts {
-    fn is_seen(&self, context: &Weak<sim::Context>) -> bool {
-        self.seen.iter().any(|seen| seen.ptr_eq(context))
-    }
-}
-
-/// The findings that there would be if the process ended now.
-pub fn unseen() -> Vec<Finding> {
-    let aborts = ABORTS.lock();
-    aborts
-        .raised
-        .iter()
-        .filter(|(context, _)| !aborts.is_seen(context))
-        .map(|(_, finding)| finding.clone())
-        .collect()
-}
-
-pub fn take_unseen() -> Vec<Finding> {
-    let findings = unseen();
-    ABORTS.lock().raised.clear();
-    findings
 }

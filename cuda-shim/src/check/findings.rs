@@ -1,6 +1,6 @@
 //! This process's findings: prints each once, and keeps the reports up to date.
 
-use super::{faults, prebuilt};
+use super::{aborts, prebuilt};
 use crate::driver::driver;
 use crate::{exit, journal, report};
 use options::Options;
@@ -92,7 +92,7 @@ pub fn refresh() {
 
 /// When the process ends.
 pub fn finish(options: &Options) {
-    faults::take_unseen().into_iter().for_each(add);
+    aborts::take_unseen().into_iter().for_each(add);
     let mut findings = FINDINGS.lock();
     if !findings.ledger.checks.is_empty() {
         findings.save(options, true);
@@ -106,7 +106,7 @@ impl Findings {
     /// Saves what would hold if the process ended now, since it may crash.
     fn save(&mut self, options: &Options, is_over: bool) {
         let mut ledger = self.ledger.clone();
-        for finding in faults::unseen() {
+        for finding in aborts::unseen() {
             let suppressed = reason_to_accept(options, &finding);
             ledger.record(finding, suppressed);
         }

@@ -1,5 +1,6 @@
 //! `--check` in this process: starts the checker, and checks the program's calls.
 
+mod aborts;
 pub mod coverage;
 pub mod faults;
 pub mod findings;

@@ -1,8 +1,8 @@
 //! Driver entry point access: how `cuGetProcAddress` chooses among the variants of a function.
 
-use super::{Address, EntryPoint, table};
+use super::{EntryPoint, table};
 use crate::error::{Error, Result, require};
-use crate::ffi::{Out, Text};
+use crate::ffi::{Address, Out, Text};
 use options::identity::CUDA_VERSION;
 use std::collections::HashMap;
 use std::sync::LazyLock;

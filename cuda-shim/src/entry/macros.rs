@@ -5,7 +5,7 @@ macro_rules! export {
     ($symbol:ident) => {
         #[unsafe(no_mangle)]
         extern "C" fn $symbol() -> u32 {
-            $crate::entry::unfinished(stringify!($symbol))
+            $crate::boundary::unfinished(stringify!($symbol))
         }
     };
     (@ $head:tt [$($named:tt)*] $type:ty, $($rest:tt)*) => {
@@ -14,7 +14,7 @@ macro_rules! export {
     (@ ($symbol:ident $per_thread:literal $function:path) [$($name:ident: $type:ty,)*]) => {
         #[unsafe(no_mangle)]
         extern "C" fn $symbol($($name: $type),*) -> u32 {
-            $crate::entry::exported(stringify!($symbol), $per_thread, &[$(&$name),*], &|| $function($($name),*))
+            $crate::boundary::exported(stringify!($symbol), $per_thread, &[$(&$name),*], &|| $function($($name),*))
         }
     };
     ($symbol:ident $($per_thread:ident)? = $function:path, $types:tt) => {
@@ -50,7 +50,7 @@ macro_rules! entry_points {
         $($($(
             #[unsafe(no_mangle)]
             extern "C" fn $absent() -> u32 {
-                use $crate::entry::{Needs, headless};
+                use $crate::boundary::{Needs, headless};
                 headless(stringify!($absent), $lacking, Needs::$needs, $crate::error::Error::$error)
             }
         )*)*)?

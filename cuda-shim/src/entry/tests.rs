@@ -4,9 +4,9 @@ mod calls;
 mod declarations;
 mod page;
 
-use super::log::Kind;
 use super::lookup::{Lookup, find};
 use super::table;
+use crate::boundary::log::Kind;
 use options::identity::CUDA_VERSION;
 use regex_lite::Regex;
 use simcore::device::Attribute;

@@ -12,16 +12,16 @@ use simcore::module::{LoadError, LoadErrorKind};
 const MOST_KERNELS_NAMED: usize = 5;
 
 pub struct Failure {
-    pub(super) error: Error,
+    pub error: Error,
     /// Empty where the error says it all.
-    pub(super) message: String,
+    pub message: String,
     /// Whether a GPU might have run what the simulator will not.
-    pub(super) not_simulated: bool,
+    pub not_simulated: bool,
 }
 
 impl Failure {
     /// Names the input of a link that it is about, if that has a name.
-    pub(super) fn within(mut self, name: &str) -> Self {
+    pub fn within(mut self, name: &str) -> Self {
         if !self.message.is_empty() && !name.is_empty() {
             self.message = format!("{}: {}", name.escape_debug(), self.message);
         }
@@ -29,7 +29,7 @@ impl Failure {
     }
 
     /// For PTX that came as text. A GPU refuses it too, and programs try one target after another.
-    pub(super) fn of_wrong_target(error: fatbin::Error) -> Self {
+    pub fn of_wrong_target(error: fatbin::Error) -> Self {
         Self { not_simulated: false, ..error.into() }
     }
 
@@ -43,12 +43,12 @@ impl Failure {
         self.error
     }
 
-    pub(super) fn of_program(error: Error, message: String) -> Self {
+    pub fn of_program(error: Error, message: String) -> Self {
         Self { error, message, not_simulated: false }
     }
 
     /// A compiler wrote the PTX of a binary image, so if that seems wrong, the fault is likely ours.
-    pub(super) fn of_ptx(error: &LoadError, is_from_binary: bool) -> Self {
+    pub fn of_ptx(error: &LoadError, is_from_binary: bool) -> Self {
         let (code, not_simulated) = match error.kind {
             LoadErrorKind::Invalid => (Error::INVALID_PTX, is_from_binary),
             LoadErrorKind::Unsupported => (Error::NOT_SUPPORTED, true),
@@ -60,7 +60,7 @@ impl Failure {
     }
 
     /// For a whole module, whose kernels it names.
-    pub(super) fn of_image(error: &fatbin::Error, library: Option<&Library>) -> Self {
+    pub fn of_image(error: &fatbin::Error, library: Option<&Library>) -> Self {
         let (fatbin::Error::NoPtx(missing) | fatbin::Error::WrongGpu(missing)) = error else {
             let is_memory =
                 matches!(*error, fatbin::Error::TooLarge(bytes) if bytes <= MAX_ENTRY_BYTES as u64);
@@ -77,7 +77,7 @@ impl Failure {
         Self::without_ptx(&format!("load {subject}"), error, library)
     }
 
-    pub(super) fn without_ptx(action: &str, error: &fatbin::Error, library: Option<&Library>) -> Self {
+    pub fn without_ptx(action: &str, error: &fatbin::Error, library: Option<&Library>) -> Self {
         let reason = match (library, error) {
             (Some(Library { name, advice, .. }), fatbin::Error::NoPtx(_)) => {
                 format!("it is part of {name}, and {error}\n  = {advice}")

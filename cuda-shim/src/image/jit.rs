@@ -1,7 +1,9 @@
 //! A call's `CUjit_option`s. Those that limit kernels become their directives, those that report are answered, and
 //! those that tune a compiler have nothing to tune.
 
-use super::Failure;
+use super::code;
+use super::failure::Failure;
+use super::limits::Limits;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::report;
@@ -111,54 +113,14 @@ impl JitOptions {
     }
 
     /// Loads code, and fills in the results.
-    pub fn load(self, load: impl FnOnce(Limits) -> Result<super::Code, Failure>) -> Result<super::Code> {
+    pub fn load(self, load: impl FnOnce(Limits) -> Result<code::Code, Failure>) -> Result<code::Code> {
         self.check()?;
         let (limits, mut reports) = (self.limits(Limits::default())?, self.reports()?);
         let code = reports.watch(|| load(limits))?;
-        if let super::Code::Ptx { image, .. } = &code {
+        if let code::Code::Ptx { image, .. } = &code {
             reports.describe(image);
         }
         Ok(code)
-    }
-}
-
-/// What the options ask of every kernel that is compiled from PTX.
-#[derive(Clone, Copy, Default)]
-pub struct Limits {
-    registers: Option<u32>,
-    threads: Option<u32>,
-    /// Whether they win over a kernel's own directives.
-    overrides: bool,
-}
-
-impl Limits {
-    /// Writes the limits into the kernels' heads, where they survive a link. Line numbers stay as they are.
-    pub fn apply(self, text: String) -> String {
-        let wanted = [("maxnreg", self.registers), ("maxntid", self.threads)];
-        let index = wanted.iter().any(|(_, limit)| limit.is_some()).then(|| ptx::Index::new(&text));
-        // Loading reports what is wrong with the text.
-        let Some(Ok(index)) = index else { return text };
-        let (mut limited, mut copied) = (String::new(), 0);
-        for kernel in index.symbols.iter().filter(|s| s.kind == ptx::SymbolKind::Entry && s.is_definition) {
-            let Ok(ptx::ast::Item { kind: ptx::ast::ItemKind::Function(function), .. }) =
-                ptx::parse_item(&text, kernel.item)
-            else {
-                continue;
-            };
-            // Directives follow the parameters, and the first of a name counts.
-            let signature = &function.signature;
-            let last = signature.params.last().map_or(kernel.name, |parameter| parameter.span).end as usize;
-            let head = text[last..].split('{').next().unwrap_or_default();
-            let place = last + head.find(')').map_or(0, |bracket| bracket + 1);
-            limited += &text[copied..place];
-            copied = place;
-            for (name, limit) in wanted {
-                let is_fixed = name == "maxntid" && signature.directive("reqntid").is_some();
-                let applies = !is_fixed && (self.overrides || signature.directive(name).is_none());
-                limited.extend(limit.filter(|_| applies).map(|limit| format!(" .{name} {limit} ")));
-            }
-        }
-        limited + &text[copied..]
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the tables of a cubin, or ptxas, say of a kernel: its count of registers, and whether it does anything.
 
-use super::Failure;
+use super::failure::Failure;
 use crate::error::Error;
 use crate::{libraries, report};
 use fatbin::{Compiled, Entry};

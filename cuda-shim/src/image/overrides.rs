@@ -1,6 +1,6 @@
 //! `--override-ptx`: reads the files, and applies each to every module that has one of its kernels.
 
-use super::Failure;
+use super::failure::Failure;
 use super::source::text_of;
 use crate::driver::Driver;
 use crate::error::Error;

@@ -1,6 +1,6 @@
 //! Reads what a load call is given: a file, or an image in the program's memory.
 
-use super::Failure;
+use super::failure::Failure;
 use crate::error::{Error, Result, require};
 use crate::ffi::In;
 use fatbin::{Fatbin, Wrapper};
@@ -24,13 +24,13 @@ impl Source<'_> {
 }
 
 /// Text ends at its first NUL, if it has one.
-pub(super) fn text_of(bytes: &[u8]) -> Result<String, Failure> {
+pub fn text_of(bytes: &[u8]) -> Result<String, Failure> {
     let text = CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes);
     ptx::check_size(text.len()).map_err(|error| Failure::of_program(Error::INVALID_PTX, error.message))?;
     Ok(String::from_utf8_lossy(text).into_owned())
 }
 
-pub(super) fn read_file(path: &CStr) -> Result<Vec<u8>, Failure> {
+pub fn read_file(path: &CStr) -> Result<Vec<u8>, Failure> {
     let path = OsStr::from_bytes(path.to_bytes());
     let mut bytes = Vec::new();
     // A pipe has no size to go by.
@@ -57,7 +57,7 @@ pub(super) fn read_file(path: &CStr) -> Result<Vec<u8>, Failure> {
 
 /// # Safety
 /// `start` must point to a whole image or a C string, which lasts for `'a`.
-pub(super) unsafe fn image_at<'a>(start: *const u8) -> Result<&'a [u8], fatbin::Error> {
+pub unsafe fn image_at<'a>(start: *const u8) -> Result<&'a [u8], fatbin::Error> {
     // SAFETY: `image_length` asks only for bytes that those before them promise.
     let prefix = |length| unsafe { std::slice::from_raw_parts(start, length) };
     // SAFETY: what has no length of its own is a C string.
@@ -67,7 +67,7 @@ pub(super) unsafe fn image_at<'a>(start: *const u8) -> Result<&'a [u8], fatbin::
 
 /// # Safety
 /// The wrapper's addresses must be as [`Wrapper`] describes them, and last for `'a`.
-pub(super) unsafe fn unwrap<'a>(wrapper: Wrapper) -> Result<fatbin::Module<'a>, fatbin::Error> {
+pub unsafe fn unwrap<'a>(wrapper: Wrapper) -> Result<fatbin::Module<'a>, fatbin::Error> {
     // SAFETY: each address is of a fatbin, by the caller's promise.
     let parse = |address: u64| Fatbin::parse(unsafe { image_at(address as _) }?);
     // SAFETY: the array ends with a null address, and is not read past it.

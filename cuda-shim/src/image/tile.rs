@@ -1,6 +1,6 @@
 //! Has NVIDIA's `tileiras` turn Tile IR into a cubin with PTX in it. New releases of cuBLAS bring their products so.
 
-use super::Failure;
+use super::failure::Failure;
 use crate::error::Error;
 use crate::libraries;
 use std::path::PathBuf;

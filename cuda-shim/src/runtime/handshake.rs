@@ -3,11 +3,12 @@
 //! It is undocumented. The constants and the layout of the message are facts taken from the public source of
 //! ZLUDA (MIT or Apache-2.0). See the README on what NVIDIA's licence says about it.
 
-use super::{RUNTIME, table};
+use super::nvidia::RUNTIME;
+use super::table::table;
+use crate::boundary;
 use crate::driver::driver;
-use crate::entry::{self, Address};
 use crate::error::Result;
-use crate::ffi::Out;
+use crate::ffi::{Address, Out};
 use hmac::{Hmac, Mac};
 use md2::Md2;
 use options::identity::CUDA_VERSION;
@@ -23,7 +24,7 @@ pub(super) fn address() -> *const Address {
 }
 
 extern "C" fn handshake(version: u32, seconds: u64, answer: Out<[u8; 16]>) -> u32 {
-    entry::call("the runtime's handshake", false, || match FIXED_ANSWERS.get(version as usize % 10) {
+    boundary::call("the runtime's handshake", false, || match FIXED_ANSWERS.get(version as usize % 10) {
         Some(fixed) => answer.set(fixed.to_le_bytes()),
         None => answer.set(sign(&message(version, seconds)?)),
     })

@@ -1,10 +1,11 @@
 //! The simulator's own tables, which `cuGetExportTable` gives like NVIDIA's.
 
-use super::table;
+use super::table::table;
 use crate::driver::driver;
-use crate::entry::Address;
-use crate::ffi::Text;
-use crate::{journal, report, trace};
+use crate::ffi::{Address, Text};
+use crate::handle::Object;
+use crate::state::context::Context;
+use crate::{error, launch_end, trace};
 use simcore::module::Image;
 
 // For `cuda_sim.h`, which programs have compiled in. Slots may only be added.
@@ -12,7 +13,7 @@ table!(PUBLIC, 1 = switch_trace, 2 = push_range, 3 = pop_range);
 // For `cuda-sim replay` of the same release.
 table!(REPLAY, 1 = place_memory, 2 = place_code, 3 = set_aside);
 // For the pytest plugin of the same release.
-table!(TESTING, 1 = journal::settle, 2 = report::launches_ended);
+table!(TESTING, 1 = settle, 2 = launch_end::launches_ended);
 
 pub fn find(id: &[u8; 16]) -> Option<*const Address> {
     match id {
@@ -45,4 +46,11 @@ extern "C" fn place_code(address: u64) {
 
 extern "C" fn set_aside(start: u64, end: u64, variable: Text) {
     _ = driver().inspect(|driver| driver.memory.set_aside(start..end, variable.name().ok().map(Into::into)));
+}
+
+/// Waits for all the work of this process, and gives the error of a context that has faulted.
+pub extern "C" fn settle() -> u32 {
+    let contexts = if driver().is_ok() { Context::registry().all() } else { Vec::new() };
+    let drain = |context: &std::sync::Arc<Context>| Some(error::code(context.if_active()?.drain()));
+    contexts.iter().filter_map(drain).max().unwrap_or(0)
 }

@@ -1,11 +1,11 @@
 //! A graph in Graphviz's DOT language.
 
-use super::Graph;
-use super::operation::Operation;
 use crate::error::{Error, Result};
 use crate::ffi::Text;
 use crate::handle::Handle;
 use crate::report;
+use crate::state::graph::Graph;
+use crate::state::graph::operation::Operation;
 use std::ffi::OsStr;
 use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStrExt;

@@ -1,38 +1,17 @@
-//! Executable graphs: the calls that instantiate, change and launch them.
+//! Graph management: the calls that instantiate, change and launch executable graphs.
 
-use super::node::{self, Parameters};
-use super::operation::{Kind, Operation};
-use super::plan::{Flaw, Plan, Step};
-use super::update::{UpdateResult, obstacle, updated};
-use super::{Graph, Node, allocation, next_id};
-
-use crate::api::stream::{self, Stream};
+use super::parameters::{self, Parameters};
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
-use crate::handle::{Handle, object};
+use crate::handle::Handle;
 use crate::report;
-use parking_lot::Mutex;
-use simcore::device as sim;
+use crate::state::graph::exec::{ALL_FLAGS, AUTO_FREE_ON_LAUNCH, DEVICE_LAUNCH, Exec, UPLOAD, plan_for};
+use crate::state::graph::operation::{Kind, Operation};
+use crate::state::graph::plan::{Flaw, Plan, Step};
+use crate::state::graph::update::{UpdateResult, obstacle, updated};
+use crate::state::graph::{Graph, Node};
+use crate::state::stream::{self, Stream};
 use std::sync::Arc;
-
-// `CUgraphInstantiate_flags`.
-const AUTO_FREE_ON_LAUNCH: u64 = 1;
-const UPLOAD: u64 = 2;
-const DEVICE_LAUNCH: u64 = 4;
-const ALL_FLAGS: u64 = 15;
-
-pub struct Exec {
-    id: u32,
-    flags: u64,
-    state: Mutex<State>,
-}
-object!(Exec, Error::INVALID_VALUE);
-
-struct State {
-    plan: Plan,
-    /// The end of its latest launch, which the next one waits for.
-    latest: Option<sim::Event>,
-}
 
 /// `CUDA_GRAPH_INSTANTIATE_PARAMS`.
 #[derive(Clone, Copy)]
@@ -44,54 +23,12 @@ pub struct Instantiation {
     result: u32,
 }
 
-fn plan_for(graph: &Graph, flags: u64) -> Result<Plan, Flaw> {
-    let plan = Plan::new(graph)?;
-    let is_used = |condition| {
-        let uses = |step: &Step| matches!(&step.operation, Operation::Conditional(node) if Arc::ptr_eq(&node.condition, condition));
-        plan.find(&uses).is_some()
-    };
-    if !plan.conditions.iter().all(is_used) {
-        return Err(Flaw(Flaw::CONDITION_UNUSED, Handle::NULL));
-    } else if flags & DEVICE_LAUNCH != 0 {
-        check_for_device(&plan)?;
-    }
-    Ok(plan)
-}
-
-/// Checks what the manual asks of a graph that a kernel is to launch.
-fn check_for_device(plan: &Plan) -> Result<(), Flaw> {
-    let needs_host = |step: &Step| match &step.operation {
-        Operation::Copy(copy) => !copy.is_for_device(),
-        other => !matches!(other.kind(), Kind::Kernel | Kind::Memset | Kind::Graph),
-    };
-    let home = plan.find(&|step| step.context().is_some()).and_then(Step::context);
-    let is_elsewhere =
-        |step: &Step| step.context().zip(home).is_some_and(|(own, home)| !Arc::ptr_eq(own, home));
-    if let Some(step) = plan.find(&needs_host) {
-        Err(Flaw(Flaw::NODE_NOT_SUPPORTED, step.node))
-    } else if let Some(step) = plan.find(&is_elsewhere) {
-        Err(Flaw(Flaw::SEVERAL_CONTEXTS, step.node))
-    } else {
-        plan.find(&|step| step.operation.kind() != Kind::Graph)
-            .map(drop)
-            .ok_or(Flaw(Flaw::ERROR, Handle::NULL))
-    }
-}
-
 fn instantiate_noting(exec: Out<Handle<Exec>>, graph: Handle<Graph>, flags: u64, flaw: &mut Flaw) -> Result {
     let graph = graph.get()?;
     require(flags <= ALL_FLAGS && !flags & (DEVICE_LAUNCH | AUTO_FREE_ON_LAUNCH) != 0)?;
     exec.set_with(|| {
         let plan = plan_for(&graph, flags).map_err(|found| *flaw = found).or(Err(Error::INVALID_VALUE))?;
-        let mut state = graph.state.lock();
-        if state.is_capturing {
-            return Err(Error::ILLEGAL_STATE);
-        } else if state.has_memory_nodes && (state.instance.get().is_ok() || !state.parent.is_null()) {
-            return Err(Error::NOT_SUPPORTED);
-        }
-        let own = Mutex::new(State { plan, latest: None });
-        state.instance = Handle::new(Exec { id: next_id(), flags: flags & !UPLOAD, state: own });
-        Ok(state.instance)
+        Exec::register(&graph, plan, flags)
     })
 }
 
@@ -152,17 +89,8 @@ pub fn upload(exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
 
 pub fn launch(exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
     let (exec, stream) = (exec.get()?, stream::resolve(stream)?);
-    let (queue, State { plan, latest }) = (stream.direct()?, &mut *exec.state.lock());
-    allocation::prepare_launch(plan, exec.flags & AUTO_FREE_ON_LAUNCH != 0)?;
-    latest.iter().try_for_each(|previous| queue.wait_for(previous))?;
-    plan.conditions.iter().try_for_each(|condition| condition.reset(queue))?;
-    plan.run(queue)?;
-    // What the launch uses must outlast the graph's destruction.
-    let held = (plan.references.clone(), plan.conditions.clone(), allocation::used_by(plan));
-    if !(held.0.is_empty() && held.1.is_empty() && held.2.is_empty()) {
-        queue.run_on_device(move |_| drop(held))?;
-    }
-    *latest = Some(queue.record()?);
+    let queue = stream.direct()?;
+    exec.launch(queue)?;
     if stream.context.driver.launches_block { report::synchronized(queue.synchronize()) } else { Ok(()) }
 }
 
@@ -232,10 +160,10 @@ pub fn set_child(exec: Handle<Exec>, node: Handle<Node>, graph: Handle<Graph>) -
     })
 }
 
-pub fn set_any(exec: Handle<Exec>, node: Handle<Node>, params: In<node::AnyParameters>) -> Result {
+pub fn set_any(exec: Handle<Exec>, node: Handle<Node>, params: In<parameters::AnyParameters>) -> Result {
     let params = params.get()?;
     match params.kind()? {
-        Kind::Graph => set_child(exec, node, params.read::<node::Child>().graph),
+        Kind::Graph => set_child(exec, node, params.read::<parameters::Child>().graph),
         _ => replace(exec, node, |old| params.operation(Some(old))),
     }
 }

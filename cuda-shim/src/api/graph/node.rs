@@ -1,212 +1,21 @@
-//! The parameters of each kind of node, and the calls that add a node, read them and set them.
+//! Graph management: the calls that add a node, and that read and set its parameters.
 
-use super::allocation::{self, AllocationParameters};
+use super::allocation::AllocationParameters;
 use super::conditional::ConditionalParameters;
-use super::operation::{Kind, Operation};
-use super::{EdgeData, Graph, Node, Nodes};
-use crate::api::context::{self, Context};
-use crate::api::copy::Copy3D;
-use crate::api::event::Event;
-use crate::api::fill::Fill;
-use crate::api::function::{self, Function};
-use crate::api::launch::{self, Arguments, AttributeValue, Extra, Given, KernelCall};
-use crate::api::library::Kernel;
+use super::parameters::{AnyParameters, Child, CopyInContext, FillInContext, Freed, KernelV2, Parameters};
+use super::{Nodes, dependencies};
 use crate::api::memory_operation::BatchParameters;
-use crate::api::stream::HostCall;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
-use crate::report;
+use crate::state::capturing::EdgeData;
+use crate::state::context::{self, Context};
+use crate::state::graph::operation::{Kind, Operation};
+use crate::state::graph::{Graph, Node};
+use crate::state::host_function::HostCall;
+use crate::state::launch::KernelCall;
+use crate::state::launch_attributes::AttributeValue;
 use std::sync::Arc;
-
-/// A C structure that describes one kind of node.
-pub trait Parameters: Copy {
-    /// `old` is the operation that it is to replace.
-    fn operation(self, old: Option<&Operation>) -> Result<Operation>;
-
-    /// `None` for an operation of another kind. Pointers in it last as long as the operation.
-    fn of(operation: &Operation) -> Option<Self>;
-}
-
-/// `CUDA_KERNEL_NODE_PARAMS_v1`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct KernelV1 {
-    function: Handle<Function>,
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared_bytes: u32,
-    arguments: Arguments,
-    extra: Extra,
-}
-
-/// `CUDA_KERNEL_NODE_PARAMS_v2` and `_v3`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct KernelV2 {
-    v1: KernelV1,
-    kernel: Handle<Kernel>,
-    context: Handle<Context>,
-}
-
-impl Parameters for KernelV2 {
-    fn operation(self, old: Option<&Operation>) -> Result<Operation> {
-        let KernelV1 { function, grid, block, shared_bytes, arguments, extra } = self.v1;
-        let handle = if function.is_null() { Handle::from_bits(self.kernel.bits()) } else { function };
-        require(!handle.is_null())?;
-        let function = function::resolve_in(handle, || context::given_or_current(self.context)?.usable())?;
-        let attributes =
-            if let Some(Operation::Kernel(old)) = old { old.call.attributes.clone() } else { Vec::new() };
-        let call = KernelCall::new(
-            function,
-            launch::shaped(grid, block, shared_bytes),
-            attributes,
-            Given::Pointers(arguments, extra),
-        )?;
-        call.clone().admit_as_node()?;
-        Operation::kernel(call)
-    }
-
-    fn of(operation: &Operation) -> Option<Self> {
-        let Operation::Kernel(node) = operation else { return None };
-        let KernelCall { function, launch, .. } = &node.call;
-        let [grid, block] = [launch.grid, launch.block].map(|size| [size.x, size.y, size.z]);
-        let (shared_bytes, arguments) =
-            (launch.dynamic_shared_bytes, In::lasting(node.arguments.as_ptr().cast()));
-        let v1 =
-            KernelV1 { function: function.handle, grid, block, shared_bytes, arguments, extra: In::NULL };
-        Some(Self { v1, kernel: function.library_kernel(), context: function.module.context.handle })
-    }
-}
-
-impl Parameters for KernelV1 {
-    fn operation(self, old: Option<&Operation>) -> Result<Operation> {
-        KernelV2 { v1: self, kernel: Handle::NULL, context: Handle::NULL }.operation(old)
-    }
-
-    fn of(operation: &Operation) -> Option<Self> {
-        KernelV2::of(operation).map(|params| params.v1)
-    }
-}
-
-/// For a structure that the operation holds as it is.
-macro_rules! held_as_given {
-    ($type:ty, $variant:ident, |$given:ident| $make:expr, |$held:ident| $read:expr) => {
-        impl Parameters for $type {
-            fn operation(self, _: Option<&Operation>) -> Result<Operation> {
-                let $given = self;
-                $make.map(Operation::$variant)
-            }
-
-            fn of(operation: &Operation) -> Option<Self> {
-                if let Operation::$variant($held) = operation { Some($read) } else { None }
-            }
-        }
-    };
-}
-
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Recorded(pub Handle<Event>);
-
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Awaited(pub Handle<Event>);
-
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Freed(u64);
-
-held_as_given!(Copy3D, Copy, |copy| copy.check().map(|()| Box::new(copy)), |copy| **copy);
-held_as_given!(Fill, Fill, |fill| fill.check().map(|()| fill), |fill| *fill);
-held_as_given!(HostCall, Host, |call| call.check().map(|()| call), |call| *call);
-held_as_given!(Recorded, Record, |event| event.0.get().map(|_| event.0), |event| Self(*event));
-held_as_given!(Awaited, Wait, |event| event.0.get().map(|_| event.0), |event| Self(*event));
-held_as_given!(BatchParameters, Memory, |params| params.batch(), |batch| batch.parameters());
-held_as_given!(Freed, Free, |address| allocation::find(address.0), |allocation| Self(allocation.address()));
-held_as_given!(AllocationParameters, Allocate, |params| params.allocation(), |allocation| allocation
-    .parameters());
-
-/// `CUDA_MEMCPY_NODE_PARAMS`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct CopyInContext {
-    flags: [i32; 2],
-    context: Handle<Context>,
-    copy: Copy3D,
-}
-
-/// `CUDA_MEMSET_NODE_PARAMS_v2`.
-#[repr(C)]
-struct FillInContext {
-    fill: Fill,
-    context: Handle<Context>,
-}
-
-/// `CUDA_CHILD_GRAPH_NODE_PARAMS`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Child {
-    pub graph: Handle<Graph>,
-    ownership: i32,
-}
-
-impl Child {
-    fn embed_in(self, parent: &Arc<Graph>) -> Result<Operation> {
-        const CLONE: i32 = 0;
-        const MOVE: i32 = 1;
-        let graph = self.graph.get()?;
-        match self.ownership {
-            CLONE => return graph.duplicate(parent.handle).map(Operation::Child),
-            MOVE => require(parent.ancestry().all(|outer| outer.handle != self.graph))?,
-            _ => return Err(Error::INVALID_VALUE),
-        }
-        let owner = &mut graph.state.lock().parent;
-        require(owner.is_null())?;
-        *owner = parent.handle;
-        Ok(Operation::Child(Arc::clone(&graph)))
-    }
-}
-
-/// `CUgraphNodeParams`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct AnyParameters {
-    kind: u32,
-    _reserved: [u32; 3],
-    union: [u64; 30],
-}
-
-impl AnyParameters {
-    pub fn kind(&self) -> Result<Kind> {
-        match self.kind {
-            8 | 9 | 14 | 17 | 18 => Err(report::unsupported("nodes of this type are")),
-            other => Kind::from_repr(other).ok_or(Error::INVALID_VALUE),
-        }
-    }
-
-    /// The member of the union that is a `P`, which is a C structure.
-    pub fn read<P: Copy>(&self) -> P {
-        const { assert!(size_of::<P>() <= size_of::<[u64; 30]>()) };
-        // SAFETY: it fits, and any bits are a value of a C structure.
-        unsafe { self.union.as_ptr().cast::<P>().read() }
-    }
-
-    /// For the kinds of node whose parameters can be set.
-    pub fn operation(&self, old: Option<&Operation>) -> Result<Operation> {
-        match self.kind()? {
-            Kind::Kernel => self.read::<KernelV2>().operation(old),
-            Kind::Memcpy => self.read::<CopyInContext>().copy.operation(old),
-            Kind::Memset => self.read::<Fill>().operation(old),
-            Kind::Host => self.read::<HostCall>().operation(old),
-            Kind::Empty => Ok(Operation::Empty),
-            Kind::WaitEvent => self.read::<Awaited>().operation(old),
-            Kind::EventRecord => self.read::<Recorded>().operation(old),
-            Kind::BatchMemOp => self.read::<BatchParameters>().operation(old),
-            Kind::Graph | Kind::MemAlloc | Kind::MemFree | Kind::Conditional => Err(Error::NOT_SUPPORTED),
-        }
-    }
-}
 
 fn union_of<P>(params: Out<AnyParameters>) -> Result<Out<P>> {
     Ok(params.typed::<u8>().offset(std::mem::offset_of!(AnyParameters, union))?.typed())
@@ -219,7 +28,7 @@ fn add_with(
     make: impl FnOnce(&Arc<Graph>) -> Result<Operation>,
 ) -> Result {
     let graph = graph.get()?;
-    let dependencies = graph.dependencies(after, data, count)?;
+    let dependencies = dependencies(&graph, after, data, count)?;
     node.set_with(|| Ok(graph.add(make(&graph)?, dependencies)?.0))
 }
 
@@ -332,11 +141,11 @@ pub fn get_any(node: Handle<Node>, params: Out<AnyParameters>) -> Result {
         Operation::Kernel(_) => get::<KernelV2>(node, union_of(params)?),
         Operation::Copy(copy) => union_of(params)?.set(CopyInContext {
             flags: [0; 2],
-            context: crate::thread::CURRENT.get(),
+            context: context::CURRENT.get(),
             copy: *copy,
         }),
         Operation::Fill(fill) => {
-            union_of(params)?.set(FillInContext { fill, context: crate::thread::CURRENT.get() })
+            union_of(params)?.set(FillInContext { fill, context: context::CURRENT.get() })
         }
         Operation::Host(_) => get::<HostCall>(node, union_of(params)?),
         Operation::Child(child) => {
@@ -347,7 +156,7 @@ pub fn get_any(node: Handle<Node>, params: Out<AnyParameters>) -> Result {
         Operation::Allocate(_) => get::<AllocationParameters>(node, union_of(params)?),
         Operation::Free(_) => get::<Freed>(node, union_of(params)?),
         Operation::Memory(_) => get::<BatchParameters>(node, union_of(params)?),
-        Operation::Conditional(conditional) => union_of(params)?.set(conditional.parameters()),
+        Operation::Conditional(conditional) => union_of(params)?.set(ConditionalParameters::of(&conditional)),
     }
 }
 

@@ -1,9 +1,11 @@
 //! Listing a graph's nodes and edges, and changing its edges.
 
-use super::{EdgeData, Entry, Graph, Node, Nodes, edge_data};
+use super::{Nodes, edge_data};
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
+use crate::state::capturing::EdgeData;
+use crate::state::graph::{Entry, Graph, Node};
 use std::collections::BTreeSet;
 
 /// Fills arrays whose capacity is `count`, with zeros past the items, and sets that to the number given. With no

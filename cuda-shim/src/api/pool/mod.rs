@@ -1,167 +1,23 @@
-//! The stream-ordered memory allocator: pools, and allocating from them. Each allocation is a region of its own, so
-//! that a stale pointer faults; what a pool would keep in reserve is only counted.
+//! The stream-ordered memory allocator: pools, and allocating from them.
 
-mod books;
+pub mod attributes;
 pub mod sharing;
 
-pub use books::{get_attribute, set_attribute, synchronized, trim};
-
-use super::graph::allocation::{self, GraphAllocation};
-use super::graph::capture;
-use super::graph::operation::Operation;
-pub use super::location::Access;
-use super::location::{self, Location, MANAGED, PINNED};
-use super::managed;
-use super::memory::{self, Allocation};
-use super::stream::{self, Stream};
+use super::access::{self, Access};
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
-use crate::handle::{Handle, Object, object};
+use crate::handle::Handle;
+use crate::state::graph::allocation::{self, GraphAllocation};
+use crate::state::graph::capture;
+use crate::state::graph::operation::Operation;
+use crate::state::location::{Location, MANAGED};
+use crate::state::memory::{self, Allocation};
+use crate::state::pool::{self, Class, Pool, Properties, Sharing};
+use crate::state::stream::{self, Stream};
 use crate::{check, report};
-use books::Books;
-use parking_lot::Mutex;
-use sharing::Sharing;
-use simcore::memory::{self as sim, Kind, Owner, Party, Rights};
-use std::collections::BTreeMap;
+use simcore::memory::{self as sim, Kind, Party};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-static PENDING_FREES: AtomicUsize = AtomicUsize::new(0);
-static CHOICES: Mutex<BTreeMap<Class, Choice>> = Mutex::new(BTreeMap::new());
-
-pub struct Pool {
-    pub handle: Handle<Pool>,
-    class: Class,
-    /// 0 for no limit.
-    max_size: u64,
-    /// Those of all its allocations.
-    rights: Arc<Rights>,
-    sharing: Sharing,
-    books: Mutex<Books>,
-}
-object!(Pool, Error::INVALID_VALUE);
-
-/// A type of allocation, and where it is or is preferred to be.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Class {
-    allocation_type: i32,
-    location: Location,
-}
-
-/// The pools of a class that are used when the program names none.
-#[derive(Clone, Copy)]
-struct Choice {
-    default: Handle<Pool>,
-    current: Handle<Pool>,
-}
-
-impl Class {
-    fn new(location: Location, allocation_type: i32) -> Result<Self> {
-        driver()?;
-        let location = match allocation_type {
-            MANAGED if location.kind == Location::NOWHERE.kind => Location::NOWHERE,
-            PINNED | MANAGED => location.as_home()?,
-            _ => return Err(Error::INVALID_VALUE),
-        };
-        Ok(Self { allocation_type, location })
-    }
-
-    fn of_device(device: i32) -> Result<Self> {
-        Self::new(Location::of_device(device), PINNED)
-    }
-
-    fn kind(self) -> Kind {
-        match self.allocation_type {
-            MANAGED => Kind::Managed,
-            _ if self.location.is_host() => Kind::Pinned,
-            _ => Kind::Device,
-        }
-    }
-
-    fn choice(self) -> Choice {
-        *CHOICES.lock().entry(self).or_insert_with(|| {
-            let default = Pool::register(self, 0, Sharing::None);
-            Choice { default, current: default }
-        })
-    }
-
-    fn choose(self, handle: Handle<Pool>) -> Result {
-        let pool = handle.get()?;
-        require(pool.class == self && !pool.is_imported())?;
-        let choice = Choice { current: handle, ..self.choice() };
-        CHOICES.lock().insert(self, choice);
-        Ok(())
-    }
-}
-
-/// `CUmemPoolProps`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Properties {
-    allocation_type: i32,
-    handle_types: i32,
-    location: Location,
-    security_attributes: usize,
-    max_size: u64,
-    usage: u16,
-    _rest: [u8; 54],
-}
-
-impl Properties {
-    fn of(Class { allocation_type, location }: Class) -> Self {
-        Self {
-            allocation_type,
-            handle_types: 0,
-            location,
-            security_attributes: 0,
-            max_size: 0,
-            usage: 0,
-            _rest: [0; 54],
-        }
-    }
-
-    /// The device, if they ask for nothing but its ordinary memory.
-    pub fn plain_device(&self) -> Result<i32> {
-        let class = Class::new(self.location, self.allocation_type)?;
-        require(self.handle_types == 0)?;
-        if class.kind() != Kind::Device {
-            return Err(report::unsupported("host and managed memory in a graph's allocation is"));
-        }
-        Ok(class.location.id)
-    }
-}
-
-impl Pool {
-    fn register(class: Class, max_size: u64, sharing: Sharing) -> Handle<Self> {
-        let (rights, books) = (Rights::full_for(class.location.party().ok()), Mutex::new(Books::new()));
-        Handle::create(|handle| Self { handle, class, max_size, rights, sharing, books }).0
-    }
-
-    fn allocate(self: Arc<Self>, stream: &Stream, size: u64) -> Result<u64> {
-        let (context, kind, location) = (&stream.context, self.class.kind(), self.class.location);
-        let owner = Owner { device: location.device().unwrap_or(context.device as u32), context: 0 };
-        let rights = (kind != Kind::Managed).then(|| Arc::clone(&self.rights));
-        let memory = &context.driver.memory;
-        let region =
-            memory::insist(context, size, || memory.allocate_with(size, kind, owner, rights.clone()))?;
-        self.lend(size).inspect_err(|_| _ = memory.free(region.start()))?;
-        if kind == Kind::Managed && location != Location::NOWHERE {
-            managed::prefer(&region, location)?;
-        }
-        Ok(Allocation { region, flags: 0, pool: Some(self) }.publish())
-    }
-}
-
-pub fn has_pending_frees() -> bool {
-    PENDING_FREES.load(Relaxed) > 0
-}
-
-/// The bytes of a device's memory that its pools hold and have not lent.
-pub fn spare_bytes(device: i32) -> u64 {
-    let class = Class::of_device(device);
-    Pool::registry().all().iter().filter(|pool| Ok(pool.class) == class).map(|pool| pool.spare()).sum()
-}
 
 pub fn allocate(address: Out<u64>, size: u64, stream: Handle<Stream>) -> Result {
     let pool = Class::of_device(stream::resolve(stream)?.context.device)?.choice().current;
@@ -183,7 +39,7 @@ pub fn allocate_from(address: Out<u64>, size: u64, pool: Handle<Pool>, stream: H
         if capture::capture(&stream, || node().map(Operation::Allocate))? {
             return Ok(captured);
         }
-        pool.allocate(&stream, size)
+        memory::allocate_from(pool, &stream.context, size)
     })
 }
 
@@ -201,11 +57,7 @@ pub fn free(address: u64, stream: Handle<Stream>) -> Result {
     let allocation = Allocation::withdraw(address, fits)
         .ok_or(Error::INVALID_VALUE)
         .inspect_err(|_| check::bad_free(address))?;
-    PENDING_FREES.fetch_add(1, Relaxed);
-    Ok(queue.free(Arc::clone(&allocation.region), move || {
-        allocation.release(driver);
-        PENDING_FREES.fetch_sub(1, Relaxed);
-    })?)
+    allocation.release_in(queue, driver)
 }
 
 pub fn create(pool: Out<Handle<Pool>>, properties: In<Properties>) -> Result {
@@ -230,14 +82,7 @@ pub fn create(pool: Out<Handle<Pool>>, properties: In<Properties>) -> Result {
 }
 
 pub fn destroy(pool: Handle<Pool>) -> Result {
-    let class = pool.get()?.class;
-    if let Some(choice) = CHOICES.lock().get_mut(&class) {
-        require(pool != choice.default)?;
-        if choice.current == pool {
-            choice.current = choice.default;
-        }
-    }
-    pool.remove().map(drop)
+    pool::destroy(pool)
 }
 
 pub fn default_of_device(pool: Out<Handle<Pool>>, device: i32) -> Result {
@@ -273,7 +118,7 @@ pub fn get_access(flags: Out<u32>, pool: Handle<Pool>, location: In<Location>) -
 /// A pool's own device or host always has access, the host never has it to a device's, and all have it to managed
 /// memory.
 pub fn set_access(pool: Handle<Pool>, list: In<Access>, count: usize) -> Result {
-    let (pool, grants) = (pool.get()?, location::grants(list, count)?);
+    let (pool, grants) = (pool.get()?, access::grants(list, count)?);
     let (kind, home) = (pool.class.kind(), pool.class.location.party());
     for &(party, access) in &grants {
         require(party != Party::Host || kind != Kind::Device || access == sim::Access::None)?;

@@ -1,61 +1,28 @@
 //! Pools that processes share. The pool's descriptor only says which pool it is; each allocation that is exported
 //! travels as ordinary shared memory.
 
-use super::{Class, Pool};
-use crate::api::ipc::{self, Notes};
-use crate::api::location::{self, FILE_DESCRIPTOR, Location, PINNED};
-use crate::api::memory::Allocation;
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
-use simcore::memory::{Owner, Purpose, Shared, Ticket};
+use crate::state::location::{self, FILE_DESCRIPTOR, Location, PINNED};
+use crate::state::memory::Allocation;
+use crate::state::pool::{Class, Pool, Sharing};
+use crate::state::shared_memory::{self, Notes};
+use simcore::memory::{Owner, Purpose, Ticket};
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
-
-pub(super) enum Sharing {
-    None,
-    Exportable(Shared),
-    /// With the id that the exporter's has.
-    Imported(u64),
-}
-
-impl Sharing {
-    pub(super) fn new(home: Location, max_size: u64) -> Result<Self> {
-        let identity = Shared::create(1, Purpose::Pool, [home.to_note()?, max_size, 0, 0]);
-        identity.map(Self::Exportable).map_err(ipc::cannot_share)
-    }
-}
-
-impl Pool {
-    pub(super) fn is_imported(&self) -> bool {
-        matches!(self.sharing, Sharing::Imported(_))
-    }
-
-    /// What it can be exported as.
-    pub fn handle_types(&self) -> i32 {
-        self.identity().map_or(0, |_| FILE_DESCRIPTOR)
-    }
-
-    fn identity(&self) -> Result<&Shared> {
-        if let Sharing::Exportable(identity) = &self.sharing {
-            Ok(identity)
-        } else {
-            Err(Error::INVALID_VALUE)
-        }
-    }
-}
 
 pub fn export(descriptor: Out<i32>, pool: Handle<Pool>, handle_type: i32, flags: u64) -> Result {
     let pool = pool.get()?;
     require(flags == 0 && handle_type == FILE_DESCRIPTOR)?;
-    descriptor.set_with(|| Ok(pool.identity()?.export().map_err(ipc::cannot_share)?.into_raw_fd()))
+    descriptor.set_with(|| Ok(pool.identity()?.export().map_err(shared_memory::cannot_share)?.into_raw_fd()))
 }
 
 pub fn import(pool: Out<Handle<Pool>>, descriptor: usize, handle_type: i32, flags: u64) -> Result {
     driver()?;
     require(flags == 0 && location::check_handle_type(handle_type).is_ok())?;
-    let identity = ipc::import(descriptor, handle_type, Purpose::Pool)?;
+    let identity = shared_memory::import(descriptor, handle_type, Purpose::Pool)?;
     let [home, max_size, ..] = identity.notes();
     let class = Class { allocation_type: PINNED, location: Location::from_note(home)? };
     pool.set_with(|| Ok(Pool::register(class, max_size, Sharing::Imported(identity.id()))))
@@ -66,12 +33,12 @@ pub fn export_pointer(ticket: Out<Ticket>, address: u64) -> Result {
     let Some(Allocation { region, pool: Some(pool), .. }) = Allocation::starting_at(address) else {
         return Err(Error::INVALID_VALUE);
     };
-    ticket.set_with(|| ipc::share(&region, pool.identity()?.id()))
+    ticket.set_with(|| shared_memory::share(&region, pool.identity()?.id()))
 }
 
 pub fn import_pointer(address: Out<u64>, pool: Handle<Pool>, ticket: In<Ticket>) -> Result {
     let (memory, pool) = (&driver()?.memory, pool.get()?);
-    let pages = ipc::open(&ticket.get()?, Purpose::Allocation).or(Err(Error::INVALID_VALUE))?;
+    let pages = shared_memory::open(&ticket.get()?, Purpose::Allocation).or(Err(Error::INVALID_VALUE))?;
     let Notes { size, pool: id, .. } = Notes::of(&pages);
     require(matches!(pool.sharing, Sharing::Imported(imported) if imported == id))?;
     address.set_with(|| {

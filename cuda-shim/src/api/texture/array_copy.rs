@@ -1,14 +1,16 @@
 //! Memory management: the copies of one-dimensional arrays, and those that count in an array's elements. The other
 //! copies of boxes are in `api::copy`.
 
-use super::array::Array;
 use crate::api::batch::{Item, batch_stream};
-use crate::api::copy::{DEVICE, End, HOST, NOW, Order, UNIFIED, copy, queued};
-use crate::api::stream::{self, Stream};
+use crate::api::copy::{NOW, Order, copy, queued};
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
+use crate::state::copy::End;
+use crate::state::pointer::{DEVICE, HOST, UNIFIED};
+use crate::state::stream::{self, Stream};
+use crate::state::texture::array::Array;
 use simcore::device::{Place, Shape};
 use simcore::texture::{Encoding, Format};
 

@@ -1,32 +1,18 @@
 //! Texture object and surface object management.
 
-use super::describe::{
+use crate::driver::driver_with;
+use crate::error::{Error, Result, require};
+use crate::ffi::{In, Out};
+use crate::handle::Handle;
+use crate::state::context::{self, Active};
+use crate::state::texture::describe::{
     NORMALIZED_COORDINATES, Resource, ResourceDescription, SEAMLESS_CUBEMAP, TextureDescription,
     ViewDescription,
 };
-use super::format;
-use crate::api::context::{self, Active};
-use crate::api::device;
-use crate::error::{Error, Result, require};
-use crate::ffi::{In, Out};
-use crate::handle::{Handle, object};
+use crate::state::texture::format;
+use crate::state::texture::object::{SurfaceObject, TextureObject};
 use simcore::device::Attribute;
 use simcore::texture::Object;
-use std::sync::Arc;
-
-pub struct TextureObject {
-    pub(super) context: Arc<Active>,
-    resource: ResourceDescription,
-    texture: TextureDescription,
-    view: Option<ViewDescription>,
-}
-object!(TextureObject, Error::INVALID_VALUE);
-
-pub struct SurfaceObject {
-    pub(super) context: Arc<Active>,
-    resource: ResourceDescription,
-}
-object!(SurfaceObject, Error::INVALID_VALUE);
 
 pub fn create_texture(
     object: Out<Handle<TextureObject>>,
@@ -110,7 +96,7 @@ pub fn surface_resource(resource: Out<ResourceDescription>, object: Handle<Surfa
 }
 
 pub fn linear_max_width(width: Out<u64>, format: u32, channels: u32, device: i32) -> Result {
-    let profile = &device::checked(device)?.profile;
+    let profile = &driver_with(device)?.profile;
     format::of_linear(format, channels)?;
     width.set(profile.limit(Attribute::MaximumTexture1dLinearWidth).into())
 }

@@ -1,106 +1,23 @@
 //! Texture reference and surface reference management, which are deprecated.
-//!
-//! A launch uses a reference as it was at the call. So a change to one that is bound waits for the context's work.
 
-use super::array::{Array, Descriptor2D, Descriptor3D, Mipmap, SURFACE_LDST};
-use super::describe::{Resource, SEAMLESS_CUBEMAP, TextureDescription};
-use super::format;
-use crate::api::context::{self, Active};
-use crate::api::function::Function;
-use crate::api::module::Module;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out, Text};
-use crate::handle::{Handle, object};
+use crate::handle::Handle;
+use crate::state::context;
+use crate::state::function::Function;
+use crate::state::module::Module;
+use crate::state::texture::array::{Array, Descriptor2D, Descriptor3D, Mipmap, SURFACE_LDST};
+use crate::state::texture::describe::{Resource, SEAMLESS_CUBEMAP, TextureDescription};
+use crate::state::texture::format;
+use crate::state::texture::reference::{
+    State, Surface, SurfaceReference, Texture, TextureReference, change, rebind,
+};
 use parking_lot::Mutex;
 use simcore::device::Attribute;
 use simcore::texture::{Declaration, Object, Opaque, Sampler};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 const OVERRIDE_FORMAT: u32 = 1;
-
-type Texture = Handle<TextureReference>;
-type Surface = Handle<SurfaceReference>;
-
-pub struct TextureReference {
-    pub(super) context: Arc<Active>,
-    /// The address of its variable. One from `cuTexRefCreate` has none, and no kernel can name it.
-    variable: Option<u64>,
-    state: Mutex<State>,
-}
-object!(TextureReference, Error::INVALID_VALUE);
-
-#[derive(Clone, Copy)]
-struct State {
-    resource: Option<Resource>,
-    format: u32,
-    channels: u32,
-    texture: TextureDescription,
-}
-
-pub struct SurfaceReference {
-    pub(super) context: Arc<Active>,
-    variable: u64,
-    array: Mutex<Option<Handle<Array>>>,
-}
-object!(SurfaceReference, Error::INVALID_VALUE);
-
-/// The references of a module that the program has asked for, by the addresses of their variables.
-#[derive(Default)]
-pub struct References {
-    textures: Mutex<BTreeMap<u64, Texture>>,
-    surfaces: Mutex<BTreeMap<u64, Surface>>,
-}
-
-impl References {
-    pub fn unregister(&self, context: &Active) {
-        let (textures, surfaces) =
-            (std::mem::take(&mut *self.textures.lock()), std::mem::take(&mut *self.surfaces.lock()));
-        textures.values().for_each(|texture| _ = texture.remove());
-        surfaces.values().for_each(|surface| _ = surface.remove());
-        for &variable in textures.keys().chain(surfaces.keys()) {
-            // After a fault no kernel runs, so there is nothing to wait for.
-            _ = rebind(context, variable, None);
-        }
-    }
-}
-
-fn rebind(context: &Active, variable: u64, object: Option<Object>) -> Result {
-    if context.textures.get(variable).is_some_and(|bound| Some(&*bound) != object.as_ref()) {
-        context.synchronize()?;
-    }
-    match object {
-        Some(object) => context.textures.bind(variable, object),
-        None => context.textures.unbind(variable),
-    }
-    Ok(())
-}
-
-impl TextureReference {
-    fn register(context: Arc<Active>, variable: Option<u64>, sampler: Sampler) -> Texture {
-        let texture = TextureDescription::declared(sampler);
-        let state = Mutex::new(State { resource: None, format: format::FLOAT, channels: 1, texture });
-        Handle::new(Self { context, variable, state })
-    }
-}
-
-/// Changes a texture reference, unless the change fails or leaves a setting invalid.
-fn change(texture: Texture, change: impl FnOnce(&mut State, &Active) -> Result) -> Result {
-    let reference = texture.get()?;
-    let (context, mut current) = (&reference.context, reference.state.lock());
-    let mut state = *current;
-    change(&mut state, context)?;
-    state.texture.sampler()?;
-    if let Some(variable) = reference.variable {
-        // Memory that was bound may have been freed since, which is an error only for a kernel that reads it.
-        let view = state.resource.and_then(|resource| resource.view(context).ok());
-        let format = format::of_array(state.format, state.channels)?;
-        let view = view.map(|view| view.clone().with_format(format).unwrap_or(view));
-        rebind(context, variable, view.map(|view| state.texture.texture(view)).transpose()?)?;
-    }
-    *current = state;
-    Ok(())
-}
 
 fn set(texture: Texture, set: impl FnOnce(&mut TextureDescription)) -> Result {
     change(texture, |state, _| {
@@ -111,14 +28,6 @@ fn set(texture: Texture, set: impl FnOnce(&mut TextureDescription)) -> Result {
 
 fn state(texture: Texture) -> Result<State> {
     Ok(*texture.get()?.state.lock())
-}
-
-impl State {
-    fn bind(&mut self, context: &Active, resource: Resource, format: u32, channels: u32) -> Result {
-        resource.view(context)?;
-        *self = Self { resource: Some(resource), format, channels, ..*self };
-        Ok(())
-    }
 }
 
 /// The address and declaration of a module's variable of an opaque type.

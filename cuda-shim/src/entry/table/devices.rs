@@ -2,10 +2,11 @@
 
 use super::*;
 use crate::api::context::CreateParams;
-use crate::api::device::Subscription;
-use crate::api::resource::{Description, Group, Resource};
+use crate::api::resource::Group;
+use crate::state::notification::Subscription;
+use crate::state::resource::{Description, Resource};
 
-type Green = Handle<green::Green>;
+type Green = Handle<state::green::Green>;
 
 entry_points! {
     implemented {

@@ -3,7 +3,7 @@
 use super::*;
 use crate::api::general;
 use crate::entry::lookup::{self, Lookup};
-use crate::runtime;
+use crate::{error_log, runtime};
 
 entry_points! {
     implemented {
@@ -19,7 +19,7 @@ entry_points! {
         cuGetExportTable 3000 = runtime::export_table(Out<*const Address>, In<[u8; 16]>);
 
         // The error log
-        cuLogsRegisterCallback 12090 = logs::register(logs::Callback, usize, Out<u64>);
+        cuLogsRegisterCallback 12090 = logs::register(error_log::Callback, usize, Out<u64>);
         cuLogsUnregisterCallback 12090 = logs::unregister(u64);
         cuLogsCurrent 12090 = logs::current(Out<u32>, u32);
         cuLogsDumpToFile 12090 = logs::dump_to_file(Out<u32>, Text, u32);

@@ -1,16 +1,17 @@
 //! The entry points for graphs and stream capture.
 
 use super::*;
-use crate::api::copy::Copy3D;
-use crate::api::fill::Fill;
 use crate::api::graph::allocation::{self, AllocationParameters};
 use crate::api::graph::exec::{self, Instantiation};
-use crate::api::graph::node::{self, AnyParameters, Awaited, Freed, KernelV1, KernelV2, Recorded};
-use crate::api::graph::update::UpdateResult;
-use crate::api::graph::{EdgeData, Nodes, capture, conditional, dot, topology, user_object};
-use crate::api::launch::AttributeValue;
+use crate::api::graph::parameters::{AnyParameters, Awaited, Freed, KernelV1, KernelV2, Recorded};
+use crate::api::graph::{Nodes, capture, conditional, dot, node, topology, user_object};
 use crate::api::memory_operation::BatchParameters;
-use crate::api::stream::{HostCall, HostFunction};
+use crate::state::capturing::EdgeData;
+use crate::state::copy::Copy3D;
+use crate::state::fill::Fill;
+use crate::state::graph::update::UpdateResult;
+use crate::state::host_function::{HostCall, HostFunction};
+use crate::state::launch_attributes::AttributeValue;
 
 entry_points! {
     implemented {
@@ -24,9 +25,9 @@ entry_points! {
         cuStreamGetCaptureInfo 10010 | cuStreamGetCaptureInfo_ptsz 10010
             = capture::info(Stream, Out<u32>, Out<u64>);
         cuStreamGetCaptureInfo_v2 11030 | cuStreamGetCaptureInfo_v2_ptsz 11030
-            = capture::info_v2(Stream, Out<u32>, Out<u64>, Out<Graph>, Out<Nodes>, Out<usize>);
+            = capture::info_v2(Stream, Out<u32>, Out<u64>, Out<Graph>, Out<*const Node>, Out<usize>);
         cuStreamGetCaptureInfo_v3 12030 | cuStreamGetCaptureInfo_v3_ptsz 12030
-            = capture::info_v3(Stream, Out<u32>, Out<u64>, Out<Graph>, Out<Nodes>, Out<In<EdgeData>>, Out<usize>);
+            = capture::info_v3(Stream, Out<u32>, Out<u64>, Out<Graph>, Out<*const Node>, Out<*const EdgeData>, Out<usize>);
         cuStreamUpdateCaptureDependencies 11030 | cuStreamUpdateCaptureDependencies_ptsz 11030
             = capture::update_dependencies(Stream, Nodes, usize, u32);
         cuStreamUpdateCaptureDependencies_v2 12030 | cuStreamUpdateCaptureDependencies_v2_ptsz 12030

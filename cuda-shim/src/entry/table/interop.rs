@@ -2,7 +2,7 @@
 
 use super::*;
 
-type CoredumpCallback = Handle<coredump::Callback>;
+type CoredumpCallback = Handle<state::coredump::Callback>;
 
 entry_points! {
     implemented {

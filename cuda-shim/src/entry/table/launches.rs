@@ -1,7 +1,8 @@
 //! The entry points for functions, their launches, occupancy and tensor maps.
 
 use super::*;
-use crate::api::launch::{Arguments, Config, Extra};
+use crate::api::arguments::{Arguments, Extra};
+use crate::api::launch::Config;
 use crate::api::occupancy::SharedBytesOf;
 use simcore::tensor_map::TensorMap;
 

@@ -1,15 +1,17 @@
 //! The entry points for memory: allocating, mapping, sharing, copying and filling it.
 
 use super::*;
+use crate::api::access::Access;
 use crate::api::batch::CopyAttributes;
-use crate::api::copy::{Copy2D, Copy3D};
-use crate::api::location::Location;
 use crate::api::memory;
-use crate::api::pool::{Access, Properties, sharing};
+use crate::api::pool::{attributes, sharing};
+use crate::state::copy::{Copy2D, Copy3D};
+use crate::state::location::Location;
+use crate::state::pool::Properties;
 use simcore::memory::Ticket;
 
 type Firsts = In<usize>;
-type Physical = Handle<virtual_memory::Physical>;
+type Physical = Handle<state::virtual_memory::Physical>;
 type Words = In<u64>;
 
 entry_points! {
@@ -75,9 +77,9 @@ entry_points! {
         cuMemFreeAsync 11020 | cuMemFreeAsync_ptsz 11020 = pool::free(u64, Stream);
         cuMemPoolCreate 11020 = pool::create(Out<Pool>, In<Properties>);
         cuMemPoolDestroy 11020 = pool::destroy(Pool);
-        cuMemPoolTrimTo 11020 = pool::trim(Pool, u64);
-        cuMemPoolGetAttribute 11020 = pool::get_attribute(Pool, u32, Out<c_void>);
-        cuMemPoolSetAttribute 11020 = pool::set_attribute(Pool, u32, In<c_void>);
+        cuMemPoolTrimTo 11020 = attributes::trim(Pool, u64);
+        cuMemPoolGetAttribute 11020 = attributes::get_attribute(Pool, u32, Out<c_void>);
+        cuMemPoolSetAttribute 11020 = attributes::set_attribute(Pool, u32, In<c_void>);
         cuMemPoolGetAccess 11020 = pool::get_access(Out<u32>, Pool, In<Location>);
         cuMemPoolSetAccess 11020 = pool::set_access(Pool, In<Access>, usize);
         cuDeviceGetDefaultMemPool 11020 = pool::default_of_device(Out<Pool>, i32);
@@ -123,12 +125,12 @@ entry_points! {
         cuMemAddressReserve 10020 = virtual_memory::reserve(Out<u64>, u64, u64, u64, u64);
         cuMemAddressFree 10020 = virtual_memory::unreserve(u64, u64);
         cuMemGetAllocationGranularity 10020
-            = virtual_memory::granularity(Out<u64>, In<virtual_memory::Properties>, u32);
-        cuMemCreate 10020 = virtual_memory::create(Out<Physical>, u64, In<virtual_memory::Properties>, u64);
+            = virtual_memory::granularity(Out<u64>, In<state::virtual_memory::Properties>, u32);
+        cuMemCreate 10020 = virtual_memory::create(Out<Physical>, u64, In<state::virtual_memory::Properties>, u64);
         cuMemRelease 10020 = virtual_memory::release(Physical);
         cuMemRetainAllocationHandle 11000 = virtual_memory::retain(Out<Physical>, u64);
         cuMemGetAllocationPropertiesFromHandle 10020
-            = virtual_memory::properties(Out<virtual_memory::Properties>, Physical);
+            = virtual_memory::properties(Out<state::virtual_memory::Properties>, Physical);
         cuMemMap 10020 = virtual_memory::map(u64, u64, u64, Physical, u64);
         cuMemUnmap 10020 = virtual_memory::unmap(u64, u64);
         cuMemSetAccess 10020 = virtual_memory::set_access(u64, u64, In<Access>, usize);

@@ -14,30 +14,31 @@ mod modules;
 mod streams;
 mod textures;
 
-use super::{Address, EntryPoint, entry_points, export};
-use crate::api::{self, *};
-use crate::ffi::{In, Out, Text};
+use super::{EntryPoint, entry_points, export};
+use crate::api::*;
+use crate::ffi::{Address, In, Out, Text};
 use crate::handle::Handle;
+use crate::state;
 use std::ffi::{c_char, c_void};
 
-type Array = Handle<api::texture::array::Array>;
-type Context = Handle<api::context::Context>;
-type Event = Handle<api::event::Event>;
-type Exec = Handle<api::graph::exec::Exec>;
-type Function = Handle<api::function::Function>;
-type Graph = Handle<api::graph::Graph>;
-type Kernel = Handle<api::library::Kernel>;
-type Library = Handle<api::library::Library>;
-type Mipmap = Handle<api::texture::array::Mipmap>;
-type Module = Handle<api::module::Module>;
-type Node = Handle<api::graph::Node>;
-type Pool = Handle<api::pool::Pool>;
-type Stream = Handle<api::stream::Stream>;
-type SurfObject = Handle<api::texture::object::SurfaceObject>;
-type SurfRef = Handle<api::texture::reference::SurfaceReference>;
-type TexObject = Handle<api::texture::object::TextureObject>;
-type TexRef = Handle<api::texture::reference::TextureReference>;
-type UserObject = Handle<api::graph::user_object::UserObject>;
+type Array = Handle<state::texture::array::Array>;
+type Context = Handle<state::context::Context>;
+type Event = Handle<state::event::Event>;
+type Exec = Handle<state::graph::exec::Exec>;
+type Function = Handle<state::function::Function>;
+type Graph = Handle<state::graph::Graph>;
+type Kernel = Handle<state::library::Kernel>;
+type Library = Handle<state::library::Library>;
+type Mipmap = Handle<state::texture::array::Mipmap>;
+type Module = Handle<state::module::Module>;
+type Node = Handle<state::graph::Node>;
+type Pool = Handle<state::pool::Pool>;
+type Stream = Handle<state::stream::Stream>;
+type SurfObject = Handle<state::texture::object::SurfaceObject>;
+type SurfRef = Handle<state::texture::reference::SurfaceReference>;
+type TexObject = Handle<state::texture::object::TextureObject>;
+type TexRef = Handle<state::texture::reference::TextureReference>;
+type UserObject = Handle<state::graph::user_object::UserObject>;
 
 pub(super) fn all() -> impl Iterator<Item = &'static EntryPoint> {
     [

@@ -1,10 +1,10 @@
 //! The entry points for modules, libraries and linking.
 
-use super::*;
 use crate::image::jit::Values;
-use crate::image::link;
 
-type Link = Handle<link::Link>;
+use super::*;
+
+type Link = Handle<state::link::Link>;
 
 entry_points! {
     implemented {

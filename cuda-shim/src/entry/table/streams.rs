@@ -1,10 +1,11 @@
 //! The entry points for streams and events.
 
 use super::*;
-use crate::api::memory_operation::Request;
-use crate::api::stream::{Callback, HostFunction};
+use crate::api::stream::Callback;
+use crate::state::host_function::HostFunction;
+use crate::state::memory_operation::Request;
 
-type Green = Handle<green::Green>;
+type Green = Handle<state::green::Green>;
 
 entry_points! {
     implemented {

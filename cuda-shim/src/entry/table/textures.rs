@@ -1,10 +1,10 @@
 //! The entry points for arrays, textures and surfaces.
 
 use super::*;
-use crate::api::texture::array::{self, Descriptor2D, Descriptor3D, Requirements};
 use crate::api::texture::array_copy::{self, BoxCopy};
-use crate::api::texture::describe::{ResourceDescription, TextureDescription, ViewDescription};
-use crate::api::texture::{object, reference};
+use crate::api::texture::{array, object, reference};
+use crate::state::texture::array::{Descriptor2D, Descriptor3D, Requirements};
+use crate::state::texture::describe::{ResourceDescription, TextureDescription, ViewDescription};
 
 entry_points! {
     implemented {

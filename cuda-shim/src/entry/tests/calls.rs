@@ -61,7 +61,7 @@ fn make(ty: &str) -> u64 {
         _ => return 0,
     };
     // Earlier calls have left captures open, which would forbid making an array.
-    crate::thread::CAPTURE_MODE.set(2);
+    crate::state::capturing::MODE.set(2);
     let mut handle = 0_u64;
     assert_eq!(invoke(named(symbol), &[vec![&raw mut handle as u64], rest].concat()), 0, "{symbol}");
     handle

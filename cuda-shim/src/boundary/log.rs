@@ -36,6 +36,7 @@ impl Kind {
     pub fn of(type_name: &'static str) -> Self {
         let (path, inner) = type_name.split_once('<').unwrap_or((type_name, ""));
         match (path.rsplit("::").next().unwrap_or_default(), inner.strip_suffix('>').unwrap_or(inner)) {
+            _ if path.starts_with('*') => Self::Other,
             ("i32", _) => Self::Signed,
             ("u8" | "u16" | "u32", _) => Self::Unsigned,
             ("u64" | "usize", _) => Self::Wide,

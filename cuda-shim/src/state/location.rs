@@ -1,10 +1,8 @@
-//! Where memory is and who may touch it, as pools and virtual memory management both say it.
+//! Where memory is, as pools and virtual memory management both say it.
 
-use super::device;
-use crate::driver::driver;
+use crate::driver::{driver, driver_with};
 use crate::error::{Error, Result, require};
-use crate::ffi::In;
-use simcore::memory::{self as sim, Party};
+use simcore::memory::Party;
 
 // `CUmemAllocationType`.
 pub const PINNED: i32 = 1;
@@ -30,7 +28,7 @@ impl Location {
     pub const NOWHERE: Self = Self { kind: 0, id: 0 };
 
     /// A device that another process sees and this one does not.
-    pub const INVISIBLE: Self = Self { kind: 5, id: -2 };
+    const INVISIBLE: Self = Self { kind: 5, id: -2 };
 
     pub fn is_host(self) -> bool {
         matches!(self.kind, Self::HOST | Self::HOST_NUMA)
@@ -47,7 +45,7 @@ impl Location {
     /// The usual spelling of a place for memory. The host has one NUMA node, and a device one locality domain.
     pub fn as_home(self) -> Result<Self> {
         match self.kind {
-            Self::DEVICE => device::checked(self.id).map(|_| self),
+            Self::DEVICE => driver_with(self.id).map(|_| self),
             Self::HOST => Ok(Self { id: 0, ..self }),
             Self::HOST_NUMA if self.id == 0 => Ok(self),
             Self::LOCALITY_DOMAIN if self.id & 0xff00 == 0 => Self::of_device(self.id & 0xff).as_home(),
@@ -57,7 +55,7 @@ impl Location {
 
     pub fn party(self) -> Result<Party> {
         match self.kind {
-            Self::DEVICE => device::checked(self.id).map(|_| Party::Device(self.id as u32)),
+            Self::DEVICE => driver_with(self.id).map(|_| Party::Device(self.id as u32)),
             _ if self.is_host() => Ok(Party::Host),
             _ => Err(Error::INVALID_VALUE),
         }
@@ -93,19 +91,4 @@ pub fn check_handle_type(types: i32) -> Result {
         2..16 => Err(Error::NOT_SUPPORTED),
         _ => Err(Error::INVALID_VALUE),
     }
-}
-
-/// `CUmemAccessDesc`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Access {
-    location: Location,
-    flags: u32,
-}
-
-pub fn grants(list: In<Access>, count: usize) -> Result<Vec<(Party, sim::Access)>> {
-    let grant = |Access { location, flags }| {
-        Ok((location.party()?, sim::Access::from_repr(flags).ok_or(Error::INVALID_VALUE)?))
-    };
-    (0..count).map(|index| grant(list.at(index)?)).collect()
 }

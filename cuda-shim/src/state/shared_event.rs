@@ -1,7 +1,7 @@
 //! The state of an event that processes share: which recording is the latest, and which have happened.
 
-use super::ipc;
-use crate::error::Result;
+use super::shared_memory;
+use crate::error::{self, Result};
 use simcore::device::{self as sim, Next};
 use simcore::memory::{Purpose, Shared, Ticket};
 use std::sync::Arc;
@@ -25,12 +25,12 @@ pub struct SharedEvent(Arc<Shared>);
 impl SharedEvent {
     pub fn new() -> Result<Self> {
         let pages = Shared::create(size_of::<Counters>() as u64, Purpose::Event, [0; 4]);
-        Ok(Self(Arc::new(pages.map_err(ipc::cannot_share)?)))
+        Ok(Self(Arc::new(pages.map_err(shared_memory::cannot_share)?)))
     }
 
     pub fn open(ticket: &Ticket) -> Result<Self> {
-        let pages = ipc::open(ticket, Purpose::Event)?;
-        crate::error::require(pages.length() >= size_of::<Counters>() as u64).map(|()| Self(Arc::new(pages)))
+        let pages = shared_memory::open(ticket, Purpose::Event)?;
+        error::require(pages.length() >= size_of::<Counters>() as u64).map(|()| Self(Arc::new(pages)))
     }
 
     /// Only the process that made it has one.

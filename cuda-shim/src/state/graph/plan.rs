@@ -1,13 +1,16 @@
 //! A graph as it was when instantiated, and how a launch spreads its nodes over streams.
 
-use super::conditional::{self, Condition};
-use super::operation::{Kind, Operation};
+use super::condition::Condition;
+use super::operation::{self, Conditional, Kind, Operation, SWITCH, WHILE};
 use super::user_object::References;
 use super::{Graph, Node};
-use crate::api::pointer::Home;
 use crate::error::Result;
 use crate::handle::Handle;
-use simcore::device::{self as sim, StreamKind};
+use crate::state::capturing;
+use crate::state::pointer::Home;
+use crate::{exit, report};
+use options::status::News;
+use simcore::device::{self as sim, Next, StreamKind};
 use std::sync::Arc;
 
 /// Branches beyond this many share streams, since each stream with work slows the scheduler.
@@ -56,8 +59,9 @@ impl Plan {
             let state = graph.state.lock();
             (state.conditions.clone(), state.references.clone())
         };
-        let index_of =
-            |&(number, _): &super::Dependency| entries.binary_search_by_key(&number, |entry| entry.0).ok();
+        let index_of = |&(number, _): &capturing::Dependency| {
+            entries.binary_search_by_key(&number, |entry| entry.0).ok()
+        };
         let mut steps = Vec::new();
         for (_, entry) in &entries {
             let (node, operation) = (entry.handle, entry.operation.clone());
@@ -66,7 +70,7 @@ impl Plan {
             for plan in &inner {
                 conditions.extend(plan.conditions.iter().cloned());
                 references.extend(plan.references.clone());
-                let misfit = plan.find(&|step| !conditional::may_be_in_body(step.operation.kind()));
+                let misfit = plan.find(&|step| !operation::may_be_in_body(step.operation.kind()));
                 if let Some(step) = misfit.filter(|_| operation.kind() == Kind::Conditional) {
                     return Err(Flaw(Flaw::NODE_NOT_SUPPORTED, step.node));
                 }
@@ -172,7 +176,7 @@ impl Step {
         match &self.operation {
             _ if !self.enabled => Ok(()),
             Operation::Child(_) => self.inner[0].run(stream),
-            Operation::Conditional(conditional) => conditional.enqueue(self.inner.clone(), stream),
+            Operation::Conditional(conditional) => run_conditional(conditional, self.inner.clone(), stream),
             other => other.enqueue(stream),
         }
     }
@@ -225,4 +229,25 @@ impl Lanes {
         self.lanes.push(Lane { stream, last_step: index });
         Ok(self.lanes.len() - 1)
     }
+}
+
+/// Queues a conditional node, which chooses among the plans of its bodies when the stream reaches it.
+fn run_conditional(conditional: &Conditional, bodies: Vec<Arc<Plan>>, stream: &Arc<sim::Stream>) -> Result {
+    let (condition, kind, mut has_run) = (Arc::clone(&conditional.condition), conditional.kind, false);
+    let inner = sim::Stream::new(Arc::clone(stream.context()), StreamKind::Internal);
+    Ok(stream.run_steps(move |fault| {
+        let value = condition.read();
+        let body = bodies.get(if kind == SWITCH { value as usize } else { usize::from(value == 0) });
+        let is_over = fault.is_some() || std::mem::replace(&mut has_run, true) && kind != WHILE;
+        let Some(body) = body.filter(|_| !is_over) else { return Next::Done };
+        body.run(&inner).and_then(|()| Ok(inner.record()?)).map_or_else(
+            |error| {
+                // No call is left to return the error from.
+                report::error(format_args!("the body of a conditional node could not be launched: {error}"));
+                exit::note(News::NotSimulated);
+                Next::Done
+            },
+            Next::After,
+        )
+    })?)
 }

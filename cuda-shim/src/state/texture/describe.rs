@@ -2,17 +2,17 @@
 
 use super::array::{Array, Descriptor2D, Mipmap};
 use super::format;
-use crate::api::context::Active;
 use crate::error::{Error, Result, require};
 use crate::handle::Handle;
+use crate::state::context::Active;
 use simcore::device::Attribute;
 use simcore::texture::{AddressMode, Encoding, Filter, Object, Sampler, View};
 
 const READ_AS_INTEGER: u32 = 0x01;
-pub(super) const NORMALIZED_COORDINATES: u32 = 0x02;
+pub const NORMALIZED_COORDINATES: u32 = 0x02;
 const SRGB: u32 = 0x10;
 const DISABLE_TRILINEAR_OPTIMIZATION: u32 = 0x20;
-pub(super) const SEAMLESS_CUBEMAP: u32 = 0x40;
+pub const SEAMLESS_CUBEMAP: u32 = 0x40;
 
 /// By `CUaddress_mode`.
 const ADDRESS_MODES: [AddressMode; 4] =
@@ -20,7 +20,7 @@ const ADDRESS_MODES: [AddressMode; 4] =
 
 /// The memory that a texture reads.
 #[derive(Clone, Copy)]
-pub(super) enum Resource {
+pub enum Resource {
     Array(Handle<Array>),
     Mipmap(Handle<Mipmap>),
     Linear { address: u64, format: u32, channels: u32, bytes: u64 },
@@ -82,7 +82,7 @@ pub struct ResourceDescription {
 }
 
 impl ResourceDescription {
-    pub(super) fn resource(&self) -> Result<Resource> {
+    pub fn resource(&self) -> Result<Resource> {
         let Self { base: address, format, channels, sizes: [width, height, pitch], .. } = *self;
         require(self.flags == 0)?;
         Ok(match self.ty {
@@ -103,20 +103,20 @@ impl ResourceDescription {
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct TextureDescription {
-    pub(super) address_modes: [u32; 3],
-    pub(super) filter: u32,
-    pub(super) flags: u32,
-    pub(super) max_anisotropy: u32,
-    pub(super) level_filter: u32,
-    pub(super) level_bias: f32,
-    pub(super) level_clamp: [f32; 2],
-    pub(super) border: [u32; 4],
+    pub address_modes: [u32; 3],
+    pub filter: u32,
+    pub flags: u32,
+    pub max_anisotropy: u32,
+    pub level_filter: u32,
+    pub level_bias: f32,
+    pub level_clamp: [f32; 2],
+    pub border: [u32; 4],
     _reserved: [u32; 12],
 }
 
 impl TextureDescription {
     /// With the settings that a declaration in PTX can give.
-    pub(super) fn declared(sampler: Sampler) -> Self {
+    pub fn declared(sampler: Sampler) -> Self {
         let code = |mode| ADDRESS_MODES.iter().position(|&known| known == mode).unwrap_or(1) as u32;
         Self {
             address_modes: sampler.address_modes.map(code),
@@ -130,7 +130,7 @@ impl TextureDescription {
         self.flags & flag != 0
     }
 
-    pub(super) fn sampler(&self) -> Result<Sampler> {
+    pub fn sampler(&self) -> Result<Sampler> {
         let known = READ_AS_INTEGER
             | NORMALIZED_COORDINATES
             | SRGB
@@ -153,7 +153,7 @@ impl TextureDescription {
         })
     }
 
-    pub(super) fn texture(&self, mut view: View) -> Result<Object> {
+    pub fn texture(&self, mut view: View) -> Result<Object> {
         if !self.has(READ_AS_INTEGER) {
             view.format = view.format.promoted();
         }
@@ -176,7 +176,7 @@ pub struct ViewDescription {
 
 impl ViewDescription {
     /// A part of an array that has this size.
-    pub(super) fn of(&self, mut view: View, mut size: [u64; 3]) -> Result<View> {
+    pub fn of(&self, mut view: View, mut size: [u64; 3]) -> Result<View> {
         require(!view.format.is_compressed())?;
         let format = format::of_view(self.format)?.unwrap_or(view.format);
         if format.is_compressed() {

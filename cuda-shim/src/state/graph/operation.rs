@@ -1,17 +1,17 @@
 //! What a node does, whether the program added it or a stream captured it.
 
 use super::allocation::GraphAllocation;
-use super::conditional::Conditional;
+use super::condition::Condition;
 use super::{Entry, Graph};
-use crate::api::copy::Copy3D;
-use crate::api::event::Event;
-use crate::api::fill::Fill;
-use crate::api::launch::KernelCall;
-use crate::api::memory_operation::Batch;
-use crate::api::pointer::Home;
-use crate::api::stream::HostCall;
 use crate::error::{Error, Result, require};
 use crate::handle::Handle;
+use crate::state::copy::Copy3D;
+use crate::state::event::Event;
+use crate::state::fill::Fill;
+use crate::state::host_function::HostCall;
+use crate::state::launch::KernelCall;
+use crate::state::memory_operation::Batch;
+use crate::state::pointer::Home;
 use simcore::device as sim;
 use std::sync::Arc;
 
@@ -80,7 +80,7 @@ impl Operation {
     }
 
     /// Of the memory that a copy or a fill names.
-    pub(super) fn homes(&self) -> Vec<Home> {
+    pub fn homes(&self) -> Vec<Home> {
         match self {
             Self::Copy(copy) => copy.homes(),
             Self::Fill(fill) => vec![fill.home()],
@@ -89,7 +89,7 @@ impl Operation {
     }
 
     /// The graphs that it owns.
-    pub(super) fn graphs(&self) -> &[Arc<Graph>] {
+    pub fn graphs(&self) -> &[Arc<Graph>] {
         match self {
             Self::Child(graph) => std::slice::from_ref(graph),
             Self::Conditional(conditional) => &conditional.bodies,
@@ -97,7 +97,7 @@ impl Operation {
         }
     }
 
-    pub(super) fn is_about_memory(&self) -> bool {
+    pub fn is_about_memory(&self) -> bool {
         match self {
             Self::Child(graph) => graph.state.lock().has_memory_nodes,
             other => matches!(other, Self::Allocate(_) | Self::Free(_)),
@@ -105,7 +105,7 @@ impl Operation {
     }
 
     /// Checks that it can be a node of `graph`, and notes there what it must.
-    pub(super) fn admit_to(&self, graph: &Arc<Graph>) -> Result {
+    pub fn admit_to(&self, graph: &Arc<Graph>) -> Result {
         // A conditional's body takes such nodes, and is refused when it is instantiated.
         let embeds = |(_, entry): &(u32, Entry)| matches!(&entry.operation, Self::Child(child) if Arc::ptr_eq(child, graph));
         if self.is_about_memory()
@@ -114,15 +114,15 @@ impl Operation {
             return Err(Error::NOT_SUPPORTED);
         }
         match self {
-            Self::Allocate(allocation) => allocation.made_in(graph),
-            Self::Free(allocation) => allocation.freed_in(graph)?,
+            Self::Allocate(allocation) => allocation.made_in(graph.id),
+            Self::Free(allocation) => allocation.freed_in(graph.id)?,
             _ => {}
         }
         Ok(())
     }
 
     /// Queues it in a stream, unless it holds graphs, which are their plan's to run.
-    pub(super) fn enqueue(&self, stream: &Arc<sim::Stream>) -> Result {
+    pub fn enqueue(&self, stream: &Arc<sim::Stream>) -> Result {
         match self {
             Self::Kernel(node) => {
                 // A reset of its context has freed the kernel's variables.
@@ -139,5 +139,28 @@ impl Operation {
             Self::Memory(batch) => batch.enqueue(stream),
             Self::Empty | Self::Child(_) | Self::Conditional(_) => Ok(()),
         }
+    }
+}
+
+// `CUgraphConditionalNodeType`.
+pub const IF: u32 = 0;
+pub const WHILE: u32 = 1;
+pub const SWITCH: u32 = 2;
+
+pub struct Conditional {
+    pub condition: Arc<Condition>,
+    pub kind: u32,
+    pub bodies: Vec<Arc<Graph>>,
+    /// Of the bodies, for the program to read.
+    pub handles: Vec<Handle<Graph>>,
+}
+
+pub fn may_be_in_body(kind: Kind) -> bool {
+    matches!(kind, Kind::Kernel | Kind::Empty | Kind::Graph | Kind::Memset | Kind::Memcpy | Kind::Conditional)
+}
+
+impl Conditional {
+    pub fn can_become(&self, other: &Self) -> bool {
+        (self.kind, self.bodies.len()) == (other.kind, other.bodies.len())
     }
 }

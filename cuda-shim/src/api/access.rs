@@ -1,0 +1,21 @@
+//! The lists of access rights that pools, mappings and allocation nodes take.
+
+use crate::error::{Error, Result};
+use crate::ffi::In;
+use crate::state::location::Location;
+use simcore::memory::{self as sim, Party};
+
+/// `CUmemAccessDesc`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Access {
+    location: Location,
+    flags: u32,
+}
+
+pub fn grants(list: In<Access>, count: usize) -> Result<Vec<(Party, sim::Access)>> {
+    let grant = |Access { location, flags }| {
+        Ok((location.party()?, sim::Access::from_repr(flags).ok_or(Error::INVALID_VALUE)?))
+    };
+    (0..count).map(|index| grant(list.at(index)?)).collect()
+}

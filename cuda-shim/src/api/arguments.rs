@@ -1,0 +1,84 @@
+//! Copies a kernel's arguments out of the program's memory.
+
+use crate::error::{Error, Result, require};
+use crate::ffi::In;
+use crate::state::function::Function;
+use crate::state::launch::{KernelCall, Reason, refuse};
+use crate::state::launch_attributes::LaunchAttribute;
+use simcore::launch::Launch;
+use simcore::module::KernelInfo;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+/// An array with a pointer to each argument.
+pub type Arguments = In<In<u8>>;
+/// A list of keys, each followed by a pointer.
+pub type Extra = In<In<c_void>>;
+
+/// Where a launch's arguments are.
+#[derive(Clone, Copy)]
+pub enum Given<'a> {
+    /// As `cuLaunchKernel` takes them.
+    Pointers(Arguments, Extra),
+    Buffer(&'a [u8]),
+}
+
+/// The arguments, laid out as the kernel's signature says.
+fn pack(kernel: &KernelInfo, given: Given<'_>) -> Result<Vec<u8>> {
+    // A C struct of the arguments may be longer by its padding, but a shorter one leaves some undefined.
+    let needed = kernel.params.last().map_or(0, |last| (last.offset + last.size) as usize);
+    let mut packed = vec![0; kernel.param_bytes as usize];
+    match given {
+        Given::Buffer(buffer) => {
+            packed[..needed].copy_from_slice(buffer.get(..needed).ok_or(Error::INVALID_VALUE)?)
+        }
+        Given::Pointers(arguments, extra) => {
+            if let Some((buffer, size)) = argument_buffer(extra)? {
+                require(arguments.is_null() && size >= needed)?;
+                let align = kernel.params.iter().map(|param| param.align as usize).max().unwrap_or(1);
+                if size > needed.next_multiple_of(align).max(1) {
+                    return Err(Error::LAUNCH_OUT_OF_RESOURCES);
+                }
+                return pack(kernel, Given::Buffer(buffer.slice(needed)?));
+            }
+            for (index, param) in kernel.params.iter().enumerate() {
+                let size = param.size as usize;
+                packed[param.offset as usize..][..size].copy_from_slice(arguments.at(index)?.slice(size)?);
+            }
+        }
+    }
+    Ok(packed)
+}
+
+/// The buffer that `extra` names, and its size.
+fn argument_buffer(extra: Extra) -> Result<Option<(In<u8>, usize)>> {
+    const END: usize = 0;
+    const BUFFER_POINTER: usize = 1;
+    const BUFFER_SIZE: usize = 2;
+    if extra.is_null() {
+        return Ok(None);
+    }
+    let (mut buffer, mut size) = (None, 0);
+    for index in (0..).step_by(2) {
+        match extra.at(index)?.as_ptr().addr() {
+            END => break,
+            BUFFER_POINTER => buffer = Some(extra.at(index + 1)?.typed()),
+            BUFFER_SIZE => size = extra.at(index + 1)?.typed().get()?,
+            _ => return Err(Error::INVALID_VALUE),
+        }
+    }
+    Ok(buffer.map(|buffer| (buffer, size)))
+}
+
+/// Completes a launch with its arguments.
+pub fn kernel_call(
+    function: Arc<Function>,
+    launch: Launch,
+    attributes: Vec<LaunchAttribute>,
+    given: Given<'_>,
+) -> Result<KernelCall> {
+    let info = &function.kernel()?.info;
+    let params = pack(info, given).map_err(|error| refuse(info, Reason::Arguments(error)))?;
+    let shared_limit = function.settings().max_dynamic_shared;
+    Ok(KernelCall { function, launch: Launch { params, ..launch }, attributes, shared_limit })
+}

@@ -1,0 +1,44 @@
+//! What happens when a launch ends: its output, its fault and its coverage are reported.
+
+use crate::check::{coverage, faults};
+use crate::driver::driver;
+use crate::{exit, report};
+use options::status::News;
+use simcore::device::LaunchReport;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+static LAUNCHES_ENDED: AtomicU64 = AtomicU64::new(0);
+
+fn logs_launches() -> bool {
+    driver().is_ok_and(|driver| driver.options.log.launches)
+}
+
+pub extern "C" fn launches_ended() -> u64 {
+    LAUNCHES_ENDED.load(Relaxed)
+}
+
+pub fn launch_ended(launch: LaunchReport<'_>) {
+    LAUNCHES_ENDED.fetch_add(1, Relaxed);
+    let name = || report::kernel_name(&launch.kernel.info.name);
+    let Some(outcome) = launch.outcome else {
+        report::error(format_args!(
+            "{} could not be simulated, because of a bug in cuda-sim; please report it",
+            name()
+        ));
+        return exit::note(News::NotSimulated);
+    };
+    report::queue_kernel_output(outcome.stdout);
+    report::write_stderr(&outcome.stderr);
+    if let Some(fault) = outcome.fault {
+        faults::report(&fault, launch.context, outcome.is_fault_reported);
+    }
+    _ = driver().inspect(|driver| coverage::save(&driver.options, false));
+    if logs_launches() {
+        let LaunchReport { number, grid, block, .. } = launch;
+        let count = outcome.warp_instructions;
+        report::note(format_args!(
+            "launch {number}: {} grid {grid} block {block}: {count} warp instructions",
+            name()
+        ));
+    }
+}

@@ -1,0 +1,199 @@
+//! Memory pools. Each allocation is a region of its own, so that a stale pointer faults; what a pool would keep in
+//! reserve is only counted.
+
+use super::location::{FILE_DESCRIPTOR, Location, MANAGED, PINNED};
+use super::pool_usage::Books;
+use super::shared_memory;
+use crate::driver::driver;
+use crate::error::{Error, Result, require};
+use crate::handle::{Handle, Object, object};
+use crate::report;
+use parking_lot::{Mutex, MutexGuard};
+use simcore::memory::{Kind, Purpose, Rights, Shared};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+static CHOICES: Mutex<BTreeMap<Class, Choice>> = Mutex::new(BTreeMap::new());
+
+pub struct Pool {
+    pub handle: Handle<Pool>,
+    pub class: Class,
+    /// 0 for no limit.
+    pub max_size: u64,
+    /// Those of all its allocations.
+    pub rights: Arc<Rights>,
+    pub sharing: Sharing,
+    books: Mutex<Books>,
+}
+object!(Pool, Error::INVALID_VALUE);
+
+/// A type of allocation, and where it is or is preferred to be.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Class {
+    pub allocation_type: i32,
+    pub location: Location,
+}
+
+/// The pools of a class that are used when the program names none.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub default: Handle<Pool>,
+    pub current: Handle<Pool>,
+}
+
+impl Class {
+    pub fn new(location: Location, allocation_type: i32) -> Result<Self> {
+        driver()?;
+        let location = match allocation_type {
+            MANAGED if location.kind == Location::NOWHERE.kind => Location::NOWHERE,
+            PINNED | MANAGED => location.as_home()?,
+            _ => return Err(Error::INVALID_VALUE),
+        };
+        Ok(Self { allocation_type, location })
+    }
+
+    pub fn of_device(device: i32) -> Result<Self> {
+        Self::new(Location::of_device(device), PINNED)
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.allocation_type {
+            MANAGED => Kind::Managed,
+            _ if self.location.is_host() => Kind::Pinned,
+            _ => Kind::Device,
+        }
+    }
+
+    pub fn choice(self) -> Choice {
+        *CHOICES.lock().entry(self).or_insert_with(|| {
+            let default = Pool::register(self, 0, Sharing::None);
+            Choice { default, current: default }
+        })
+    }
+
+    pub fn choose(self, handle: Handle<Pool>) -> Result {
+        let pool = handle.get()?;
+        require(pool.class == self && !pool.is_imported())?;
+        let choice = Choice { current: handle, ..self.choice() };
+        CHOICES.lock().insert(self, choice);
+        Ok(())
+    }
+}
+
+/// `CUmemPoolProps`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Properties {
+    pub allocation_type: i32,
+    pub handle_types: i32,
+    pub location: Location,
+    pub security_attributes: usize,
+    pub max_size: u64,
+    pub usage: u16,
+    _rest: [u8; 54],
+}
+
+impl Properties {
+    pub fn of(Class { allocation_type, location }: Class) -> Self {
+        Self {
+            allocation_type,
+            handle_types: 0,
+            location,
+            security_attributes: 0,
+            max_size: 0,
+            usage: 0,
+            _rest: [0; 54],
+        }
+    }
+
+    /// The device, if they ask for nothing but its ordinary memory.
+    pub fn plain_device(&self) -> Result<i32> {
+        let class = Class::new(self.location, self.allocation_type)?;
+        require(self.handle_types == 0)?;
+        if class.kind() != Kind::Device {
+            return Err(report::unsupported("host and managed memory in a graph's allocation is"));
+        }
+        Ok(class.location.id)
+    }
+}
+
+impl Pool {
+    pub fn register(class: Class, max_size: u64, sharing: Sharing) -> Handle<Self> {
+        let (rights, books) = (Rights::full_for(class.location.party().ok()), Mutex::new(Books::new()));
+        Handle::create(|handle| Self { handle, class, max_size, rights, sharing, books }).0
+    }
+}
+
+/// The bytes of a device's memory that its pools hold and have not lent.
+pub fn spare_bytes(device: i32) -> u64 {
+    let class = Class::of_device(device);
+    Pool::registry().all().iter().filter(|pool| Ok(pool.class) == class).map(|pool| pool.spare()).sum()
+}
+
+impl Pool {
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        let mut books = self.books.lock();
+        books.release_if_waited();
+        books
+    }
+
+    pub fn lend(&self, size: u64) -> Result {
+        self.books().add(size, if self.max_size == 0 { u64::MAX } else { self.max_size })
+    }
+
+    pub fn give_back(&self, size: u64) {
+        if !self.is_imported() {
+            self.books().used -= size;
+        }
+    }
+
+    fn spare(&self) -> u64 {
+        let books = self.books();
+        books.reserved - books.used
+    }
+}
+
+pub enum Sharing {
+    None,
+    Exportable(Shared),
+    /// With the id that the exporter's has.
+    Imported(u64),
+}
+
+impl Sharing {
+    pub fn new(home: Location, max_size: u64) -> Result<Self> {
+        let identity = Shared::create(1, Purpose::Pool, [home.to_note()?, max_size, 0, 0]);
+        identity.map(Self::Exportable).map_err(shared_memory::cannot_share)
+    }
+}
+
+impl Pool {
+    pub fn is_imported(&self) -> bool {
+        matches!(self.sharing, Sharing::Imported(_))
+    }
+
+    /// What it can be exported as.
+    pub fn handle_types(&self) -> i32 {
+        self.identity().map_or(0, |_| FILE_DESCRIPTOR)
+    }
+
+    pub fn identity(&self) -> Result<&Shared> {
+        if let Sharing::Exportable(identity) = &self.sharing {
+            Ok(identity)
+        } else {
+            Err(Error::INVALID_VALUE)
+        }
+    }
+}
+
+/// Destroys a pool other than a default one. If it was current, the default one takes its place.
+pub fn destroy(pool: Handle<Pool>) -> Result {
+    let class = pool.get()?.class;
+    if let Some(choice) = CHOICES.lock().get_mut(&class) {
+        require(pool != choice.default)?;
+        if choice.current == pool {
+            choice.current = choice.default;
+        }
+    }
+    pool.remove().map(drop)
+}

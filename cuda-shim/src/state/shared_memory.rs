@@ -1,0 +1,62 @@
+//! Exports and imports the pages that processes share, and turns the host's failures into `CUresult`s.
+
+use super::location::{self, Location};
+use crate::driver::driver;
+use crate::error::{Error, Result};
+use crate::{report, thread};
+use simcore::memory::{Purpose, Region, Shared, Ticket};
+use std::io::{self, ErrorKind};
+
+/// The error for memory that the host would not make shareable.
+pub fn cannot_share(error: io::Error) -> Error {
+    if error.kind() != ErrorKind::OutOfMemory {
+        let name = thread::CALL.get().name;
+        report::error_once(format!(
+            "{name}: {error}; each thing that is shared takes a file descriptor (`ulimit -n`)"
+        ));
+    }
+    Error::OUT_OF_MEMORY
+}
+
+/// Maps what a ticket from another process names.
+pub fn open(ticket: &Ticket, purpose: Purpose) -> Result<Shared> {
+    Shared::open(ticket, purpose).map_err(|error| match error.kind() {
+        ErrorKind::InvalidData | ErrorKind::NotFound => Error::INVALID_HANDLE,
+        _ => {
+            let name = thread::CALL.get().name;
+            report::error_once(format!("{name}: cannot reach the exporting process through /proc: {error}"));
+            Error::MAP_FAILED
+        }
+    })
+}
+
+/// Maps what an exported descriptor holds. The API passes one in place of a pointer.
+pub fn import(descriptor: usize, handle_type: i32, purpose: Purpose) -> Result<Shared> {
+    driver()?;
+    location::check_handle_type(handle_type)?;
+    Shared::import(descriptor as i32, purpose).map_err(|error| match error.raw_os_error() {
+        Some(libc::ENOMEM | libc::EMFILE) => cannot_share(error),
+        _ => Error::INVALID_VALUE,
+    })
+}
+
+/// What an exporter tells of an allocation.
+pub struct Notes {
+    pub size: u64,
+    /// Unless this process does not see it.
+    pub device: Option<u32>,
+    /// The id of the pool that it is from, or 0.
+    pub pool: u64,
+}
+
+impl Notes {
+    pub fn of(pages: &Shared) -> Self {
+        let [size, home, pool, _] = pages.notes();
+        Self { size, device: Location::from_note(home).ok().and_then(Location::device), pool }
+    }
+}
+
+pub fn share(region: &Region, pool: u64) -> Result<Ticket> {
+    let home = Location::of_device(region.owner().device as i32).to_note()?;
+    region.share([region.size(), home, pool, 0]).and_then(Shared::ticket).map_err(cannot_share)
+}

@@ -1,0 +1,36 @@
+//! The values that NVIDIA's runtime keeps with each context.
+
+use parking_lot::RwLock;
+use std::collections::BTreeMap;
+
+/// A function of the runtime that takes the context's handle, the key and the value.
+pub type Destructor = Option<unsafe extern "C" fn(u64, usize, usize)>;
+
+#[derive(Default)]
+pub struct Storage(RwLock<BTreeMap<usize, (usize, Destructor)>>);
+
+impl Storage {
+    pub fn insert(&self, key: usize, value: usize, destructor: Destructor) {
+        self.0.write().insert(key, (value, destructor));
+    }
+
+    pub fn remove(&self, key: usize) {
+        self.0.write().remove(&key);
+    }
+
+    pub fn get(&self, key: usize) -> Option<usize> {
+        self.0.read().get(&key).map(|&(value, _)| value)
+    }
+
+    /// Tells the runtime that the context's life is over. Its destructors call back into the driver.
+    pub fn clear(&self, context: u64) {
+        let entries = self.0.read().clone();
+        for (key, (value, destructor)) in entries {
+            if let Some(destructor) = destructor {
+                // SAFETY: the runtime stored this function to be called in this way.
+                unsafe { destructor(context, key, value) };
+            }
+            self.0.write().remove(&key);
+        }
+    }
+}

@@ -18,7 +18,7 @@ pub enum Level {
     Warning = 1,
 }
 
-pub type Callback = Option<extern "C" fn(usize, Level, *mut u8, usize)>;
+pub type Callback = Option<unsafe extern "C" fn(usize, Level, *mut u8, usize)>;
 
 struct Log {
     lines: VecDeque<String>,
@@ -49,12 +49,17 @@ pub fn record(level: Level, message: &str) {
         log.callbacks.values().filter_map(|&(function, data)| Some((function?, data))).collect();
     drop(log);
     for (function, data) in callbacks {
-        function(data, level, [message.as_bytes(), b"\0"].concat().as_mut_ptr(), message.len());
+        let mut text = [message.as_bytes(), b"\0"].concat();
+        // SAFETY: `register` was promised that the function takes this data and any message.
+        unsafe { function(data, level, text.as_mut_ptr(), message.len()) };
     }
 }
 
 /// Returns the handle of the registration.
-pub fn register(function: Callback, data: usize) -> Result<u64> {
+///
+/// # Safety
+/// `function` must take `data` and any message, on any thread, until it is unregistered.
+pub unsafe fn register(function: Callback, data: usize) -> Result<u64> {
     let log = &mut *log()?;
     require(function.is_some())?;
     log.last_handle += 1;

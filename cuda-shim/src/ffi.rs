@@ -1,45 +1,62 @@
 //! Pointers that the program passes in.
 //!
-//! Any value of these types but null arrives through an exported function, whose C caller
-//! promises that it is null or valid. That is what makes their methods safe.
+//! [`In`], [`Out`] and [`Text`] are null, or valid for their lifetime. An exported function gets them from its C caller,
+//! who promises that for the length of the call, and safe code can make no other. So reading or writing one value is
+//! safe. What the type cannot know is `unsafe`: the length of an array, the type behind a `void *`, and a longer life.
+//!
+//! The C structures that the library also fills in hold raw pointers instead.
 
 use crate::error::{Error, Result, require};
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
+use std::marker::PhantomData;
 
 /// Where the caller wants a result.
 #[repr(transparent)]
-pub struct Out<T>(*mut T);
+pub struct Out<'a, T>(*mut T, PhantomData<&'a Cell<T>>);
 
 /// An argument that the caller passes by pointer.
 #[repr(transparent)]
-pub struct In<T>(*const T);
+pub struct In<'a, T>(*const T, PhantomData<&'a T>);
 
-pub type Text = In<c_char>;
+/// A C string that the caller passes.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Text<'a>(In<'a, c_char>);
 
-impl<T> Clone for Out<T> {
+/// A function's address, in a static table.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Address(pub *const c_void);
+
+// SAFETY: it is only a number to safe code, and the library never reads or writes through it.
+unsafe impl Sync for Address {}
+
+impl<T> Clone for Out<'_, T> {
     fn clone(&self) -> Self {
         *self
     }
 }
-impl<T> Copy for Out<T> {}
+impl<T> Copy for Out<'_, T> {}
 
-impl<T> Clone for In<T> {
+impl<T> Clone for In<'_, T> {
     fn clone(&self) -> Self {
         *self
     }
 }
-impl<T> Copy for In<T> {}
+impl<T> Copy for In<'_, T> {}
 
-impl<T> Out<T> {
-    pub const DECLINED: Self = Self(std::ptr::null_mut());
+impl<'a, T> From<&'a mut T> for Out<'a, T> {
+    fn from(place: &'a mut T) -> Self {
+        Self(place, PhantomData)
+    }
+}
+
+impl<'a, T> Out<'a, T> {
+    pub const DECLINED: Self = Self(std::ptr::null_mut(), PhantomData);
 
     pub fn is_null(self) -> bool {
         self.0.is_null()
-    }
-
-    /// Calls a function of the API with a place of our own for its result.
-    pub fn lend<R>(place: &mut T, call: impl FnOnce(Self) -> R) -> R {
-        call(Self(place))
     }
 
     pub fn address(self) -> usize {
@@ -54,24 +71,14 @@ impl<T> Out<T> {
     pub fn set_with(self, make: impl FnOnce() -> Result<T>) -> Result {
         require(!self.is_null())?;
         let value = make()?;
-        // SAFETY: not null, so valid (see the module's comment).
+        // SAFETY: it is not null, so it is valid.
         unsafe { self.0.write_unaligned(value) };
         Ok(())
     }
 
-    /// For a result that the caller may decline with a null pointer.
+    /// Sets a result that the caller may decline with a null pointer.
     pub fn set_optional(self, value: T) {
         _ = self.set(value);
-    }
-
-    /// Fills the start of an array of `capacity` elements with as many values as fit.
-    pub fn fill(self, capacity: usize, values: impl IntoIterator<Item = T>) -> Result {
-        require(!self.is_null())?;
-        values
-            .into_iter()
-            .take(capacity)
-            .enumerate()
-            .try_for_each(|(index, value)| self.offset(index)?.set(value))
     }
 
     /// The value there now, for an argument that goes both ways.
@@ -79,35 +86,57 @@ impl<T> Out<T> {
     where
         T: Copy,
     {
-        In(self.0).get()
+        In(self.0, PhantomData).get()
     }
 
-    /// An element of an array that the API says is longer than `index`.
-    pub fn offset(self, index: usize) -> Result<Self> {
-        require(!self.is_null()).map(|()| Self(self.0.wrapping_add(index)))
+    /// Fills the start of an array with as many values as fit.
+    ///
+    /// # Safety
+    /// Unless it is null, the array must have room for `capacity` elements, or for all the values if they are fewer.
+    pub unsafe fn fill(self, capacity: usize, values: impl IntoIterator<Item = T>) -> Result {
+        require(!self.is_null())?;
+        let mut values = values.into_iter().take(capacity).enumerate();
+        // SAFETY: each index is below both the capacity and the number of values.
+        values.try_for_each(|(index, value)| unsafe { self.offset(index) }?.set(value))
     }
 
-    /// For a result whose type another argument decides, as the manual lists.
-    pub fn typed<U>(self) -> Out<U> {
-        Out(self.0.cast())
+    /// The place of one element of an array.
+    ///
+    /// # Safety
+    /// Unless it is null, the array must have more than `index` elements.
+    pub unsafe fn offset(self, index: usize) -> Result<Self> {
+        require(!self.is_null()).map(|()| Self(self.0.wrapping_add(index), PhantomData))
+    }
+
+    /// The same place as one for a `U`.
+    ///
+    /// # Safety
+    /// Unless it is null, the place must be one for a `U`, and writing one must leave valid whatever else is read there.
+    pub unsafe fn cast<U>(self) -> Out<'a, U> {
+        Out(self.0.cast(), PhantomData)
     }
 }
 
-impl Out<u8> {
-    /// Writes a C string into a buffer of `capacity` bytes, cut short to fit, and gives its length.
-    pub fn set_text(self, capacity: usize, text: &str) -> Result<usize> {
+impl Out<'_, u8> {
+    /// Writes a C string into a buffer, cut short to fit, and returns its length.
+    ///
+    /// # Safety
+    /// Unless it is null, the buffer must have `capacity` bytes.
+    pub unsafe fn set_text(self, capacity: usize, text: &str) -> Result<usize> {
         let length = text.len().min(capacity.checked_sub(1).ok_or(Error::INVALID_VALUE)?);
-        self.fill(capacity, text.bytes().take(length).chain([0]))?;
+        // SAFETY: the caller promises that capacity.
+        unsafe { self.fill(capacity, text.bytes().take(length).chain([0])) }?;
         Ok(length)
     }
 }
 
-impl<T> In<T> {
-    pub const NULL: Self = Self(std::ptr::null());
+impl<'a, T> In<'a, T> {
+    pub const NULL: Self = Self(std::ptr::null(), PhantomData);
 
-    /// For the program to read, for as long as the API says. The library itself never reads through it.
-    pub fn lasting(pointer: *const T) -> Self {
-        Self(pointer)
+    /// # Safety
+    /// `pointer` must be null, or valid for `'a` as the argument that it stands for.
+    pub unsafe fn new(pointer: *const T) -> Self {
+        Self(pointer, PhantomData)
     }
 
     pub fn is_null(self) -> bool {
@@ -122,54 +151,62 @@ impl<T> In<T> {
     where
         T: Copy,
     {
-        self.at(0)
+        // SAFETY: it is null or valid for one value.
+        unsafe { self.at(0) }
     }
 
-    /// An element of an array that the API says is longer than `index`.
-    pub fn at(self, index: usize) -> Result<T>
+    /// Reads one element of an array.
+    ///
+    /// # Safety
+    /// Unless it is null, the array must have more than `index` elements.
+    pub unsafe fn at(self, index: usize) -> Result<T>
     where
         T: Copy,
     {
         require(!self.is_null())?;
-        // SAFETY: not null, so valid (see the module's comment).
+        // SAFETY: the caller promises that the element exists.
         Ok(unsafe { self.0.add(index).read_unaligned() })
     }
 
-    /// An array that the API says has `length` elements. An empty one may be null.
-    pub fn slice(&self, length: usize) -> Result<&[T]> {
+    /// A whole array. An empty one may be null.
+    ///
+    /// # Safety
+    /// Unless it is null, the array must have `length` elements, which do not change while the slice is used.
+    pub unsafe fn slice(self, length: usize) -> Result<&'a [T]> {
         if length == 0 {
             return Ok(&[]);
         }
         require(!self.is_null() && self.0.is_aligned())?;
-        // SAFETY: not null, so valid (see the module's comment).
+        // SAFETY: it is aligned and not null, and the caller promises the rest.
         Ok(unsafe { std::slice::from_raw_parts(self.0, length) })
     }
-}
 
-impl In<c_void> {
-    /// For an argument whose type another argument decides, as the manual lists.
-    pub fn typed<T>(self) -> In<T> {
-        In(self.0.cast())
+    /// The same pointer as one to a `U`.
+    ///
+    /// # Safety
+    /// Unless it is null, it must point to a valid `U`.
+    pub unsafe fn cast<U>(self) -> In<'a, U> {
+        In(self.0.cast(), PhantomData)
     }
 }
 
-impl Text {
-    pub fn c_str(&self) -> Result<&CStr> {
+impl<'a> Text<'a> {
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn as_ptr(self) -> *const c_char {
+        self.0.as_ptr()
+    }
+
+    pub fn c_str(self) -> Result<&'a CStr> {
         require(!self.is_null())?;
-        // SAFETY: not null, so a C string (see the module's comment).
-        Ok(unsafe { CStr::from_ptr(self.0) })
+        // SAFETY: it is not null, so it is a C string.
+        Ok(unsafe { CStr::from_ptr(self.as_ptr()) })
     }
 
     /// A symbol's name. All of those are ASCII, so other bytes name nothing.
-    pub fn name(&self) -> Result<&str> {
+    pub fn name(self) -> Result<&'a str> {
         self.c_str()?.to_str().map_err(|_| Error::NOT_FOUND)
     }
 }
-
-/// A function's address, in a static table.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Address(pub *const c_void);
-
-// SAFETY: it points to code, or to nothing, and is never written through.
-unsafe impl Sync for Address {}

@@ -13,9 +13,12 @@ pub struct Access {
     flags: u32,
 }
 
-pub fn grants(list: In<Access>, count: usize) -> Result<Vec<(Party, sim::Access)>> {
+/// # Safety
+/// `list` must be null, or have `count` elements.
+pub unsafe fn grants(list: In<Access>, count: usize) -> Result<Vec<(Party, sim::Access)>> {
     let grant = |Access { location, flags }| {
         Ok((location.party()?, sim::Access::from_repr(flags).ok_or(Error::INVALID_VALUE)?))
     };
-    (0..count).map(|index| grant(list.at(index)?)).collect()
+    // SAFETY: the caller promises `count` elements.
+    (0..count).map(|index| grant(unsafe { list.at(index) }?)).collect()
 }

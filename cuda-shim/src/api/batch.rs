@@ -30,17 +30,22 @@ pub(super) fn batch_stream(stream: Handle<Stream>, count: usize) -> Result<Arc<S
     require(stream.kind() != StreamKind::Legacy && count > 0).map(|()| stream)
 }
 
-/// A value for each of `count` items, from values that each apply from some index on.
-fn spread<T: Copy>(
+/// Returns a function that gives the value for each of `count` items. Each of the values applies from some index on.
+///
+/// # Safety
+/// `values` and `firsts` must each be null or have `given` elements.
+unsafe fn spread<T: Copy>(
     values: In<T>,
     firsts: In<usize>,
     given: usize,
     count: usize,
 ) -> Result<impl Fn(usize) -> Result<T>> {
     require((1..=count).contains(&given))?;
-    let firsts = firsts.slice(given)?.to_vec();
+    // SAFETY: the caller promises `given` elements.
+    let firsts = unsafe { firsts.slice(given) }?.to_vec();
     require(firsts[0] == 0 && firsts.is_sorted_by(|a, b| a < b) && firsts[given - 1] < count)?;
-    Ok(move |index| values.at(firsts.partition_point(|&first| first <= index) - 1))
+    // SAFETY: `firsts` starts with 0, so the position is below `given`.
+    Ok(move |index| unsafe { values.at(firsts.partition_point(|&first| first <= index) - 1) })
 }
 
 pub(super) struct Item {
@@ -51,20 +56,34 @@ pub(super) struct Item {
 }
 
 impl Item {
-    fn new(stream: &Stream, [target, source, bytes]: [u64; 3], attributes: CopyAttributes) -> Result<Self> {
+    /// # Safety
+    /// An end that is in no allocation must be host memory that is valid for the copy, for as long as
+    /// the item or a copy that it queues exists.
+    unsafe fn new(
+        stream: &Stream,
+        [target, source, bytes]: [u64; 3],
+        attributes: CopyAttributes,
+    ) -> Result<Self> {
         require(attributes.flags <= 1)?;
         let [target, source] = [target, source].map(|address| End(UNIFIED, Place::linear(address)));
-        Self::between(stream, [target, source], Shape::new(bytes, 1, 1), attributes.access_order)
+        // SAFETY: the caller promises that the host memory is valid.
+        unsafe { Self::between(stream, [target, source], Shape::new(bytes, 1, 1), attributes.access_order) }
     }
 
-    pub(super) fn between(
+    /// # Safety
+    /// An end that is in no allocation must be host memory that is valid for the copy, for as long as
+    /// the item or a copy that it queues exists.
+    pub(super) unsafe fn between(
         stream: &Stream,
         [target, source]: [End; 2],
         shape: Option<Shape>,
         order: u32,
     ) -> Result<Self> {
         require(matches!(order, 1..=3))?;
-        shape.map(|shape| buffers(&stream.context.driver.memory, target, source, shape)).transpose()?;
+        shape
+            // SAFETY: the caller promises that the host memory is valid.
+            .map(|shape| unsafe { buffers(&stream.context.driver.memory, target, source, shape) })
+            .transpose()?;
         Ok(Self { target, source, shape, reads_during_call: order == DURING_CALL })
     }
 
@@ -74,15 +93,17 @@ impl Item {
                 // A graph would read the source after the call.
                 let queue = stream.direct()?;
                 let (target, source) =
-                    buffers(&stream.context.driver.memory, self.target, self.source, shape)?;
+                    // SAFETY: `between` was promised that the host memory is valid.
+                    unsafe { buffers(&stream.context.driver.memory, self.target, self.source, shape) }?;
                 Ok(queue.copy(target, source.staged(), Completion::Asynchronous)?)
             }
-            shape => copy(self.target, self.source, shape, queued(handle)),
+            // SAFETY: `between` was promised that the host memory is valid.
+            shape => unsafe { copy(self.target, self.source, shape, queued(handle)) },
         }
     }
 }
 
-pub fn one_copy(
+pub unsafe fn one_copy(
     target: u64,
     source: u64,
     bytes: u64,
@@ -90,11 +111,12 @@ pub fn one_copy(
     handle: Handle<Stream>,
 ) -> Result {
     let stream = stream::resolve(handle)?;
-    Item::new(&stream, [target, source, bytes], attributes.get()?)?.enqueue(&stream, handle)
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { Item::new(&stream, [target, source, bytes], attributes.get()?) }?.enqueue(&stream, handle)
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's")]
-pub fn copies_with_index(
+pub unsafe fn copies_with_index(
     targets: In<u64>,
     sources: In<u64>,
     sizes: In<u64>,
@@ -107,15 +129,18 @@ pub fn copies_with_index(
 ) -> Result {
     failed.set_optional(usize::MAX);
     let stream = batch_stream(handle, count)?;
-    let attributes = spread(attributes, firsts, attribute_count, count)?;
-    let item = |i| Item::new(&stream, [targets.at(i)?, sources.at(i)?, sizes.at(i)?], attributes(i)?);
+    // SAFETY: the manual requires arrays as long as their counts, and host memory that is valid for the copies.
+    let attributes = unsafe { spread(attributes, firsts, attribute_count, count) }?;
+    let item =
+        // SAFETY: the manual requires arrays as long as their counts, and host memory that is valid for the copies.
+        |i| unsafe { Item::new(&stream, [targets.at(i)?, sources.at(i)?, sizes.at(i)?], attributes(i)?) };
     let items =
         (0..count).map(|i| item(i).inspect_err(|_| failed.set_optional(i))).collect::<Result<Vec<_>>>()?;
     items.iter().try_for_each(|item| item.enqueue(&stream, handle))
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's")]
-pub fn copies(
+pub unsafe fn copies(
     targets: In<u64>,
     sources: In<u64>,
     sizes: In<u64>,
@@ -125,21 +150,24 @@ pub fn copies(
     attribute_count: usize,
     stream: Handle<Stream>,
 ) -> Result {
-    copies_with_index(
-        targets,
-        sources,
-        sizes,
-        count,
-        attributes,
-        firsts,
-        attribute_count,
-        Out::DECLINED,
-        stream,
-    )
+    // SAFETY: the manual requires arrays as long as their counts, and host memory that is valid for the copies.
+    unsafe {
+        copies_with_index(
+            targets,
+            sources,
+            sizes,
+            count,
+            attributes,
+            firsts,
+            attribute_count,
+            Out::DECLINED,
+            stream,
+        )
+    }
 }
 
 /// What was discarded reads as anything, and so may as well stay as it is.
-pub fn discard(
+pub unsafe fn discard(
     addresses: In<u64>,
     sizes: In<u64>,
     count: usize,
@@ -148,11 +176,12 @@ pub fn discard(
 ) -> Result {
     batch_stream(stream, count)?;
     require(flags == 0)?;
-    (0..count).try_for_each(|i| managed::pages(addresses.at(i)?, sizes.at(i)?).map(drop))
+    // SAFETY: the manual requires arrays as long as their counts.
+    (0..count).try_for_each(|i| unsafe { managed::pages(addresses.at(i)?, sizes.at(i)?) }.map(drop))
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's")]
-pub fn prefetch(
+pub unsafe fn prefetch(
     addresses: In<u64>,
     sizes: In<u64>,
     count: usize,
@@ -162,8 +191,12 @@ pub fn prefetch(
     flags: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    discard(addresses, sizes, count, flags, stream)?;
-    let location = spread(locations, firsts, location_count, count)?;
+    // SAFETY: the manual requires arrays as long as their counts.
+    unsafe { discard(addresses, sizes, count, flags, stream) }?;
+    // SAFETY: the manual requires arrays as long as their counts.
+    let location = unsafe { spread(locations, firsts, location_count, count) }?;
     (0..count).try_for_each(|i| managed::checked(location(i)?).map(drop).or(Err(Error::INVALID_VALUE)))?;
-    (0..count).try_for_each(|i| prefetch_v2(addresses.at(i)?, sizes.at(i)?, location(i)?, 0, stream))
+    (0..count)
+        // SAFETY: the manual requires arrays as long as their counts.
+        .try_for_each(|i| unsafe { prefetch_v2(addresses.at(i)?, sizes.at(i)?, location(i)?, 0, stream) })
 }

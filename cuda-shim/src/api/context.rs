@@ -19,9 +19,9 @@ const API_VERSION: u32 = 3020;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct CreateParams {
-    affinities: In<c_void>,
+    _affinities: *const c_void,
     affinity_count: i32,
-    graphics: In<c_void>,
+    graphics: *const c_void,
 }
 
 pub fn create(context: Out<Handle<Context>>, flags: u32, device: i32) -> Result {
@@ -46,7 +46,7 @@ pub fn create_v3(
 pub fn create_v4(context: Out<Handle<Context>>, params: In<CreateParams>, flags: u32, device: i32) -> Result {
     match params.get() {
         Ok(params) if !params.graphics.is_null() => Err(report::unsupported("sharing with graphics is")),
-        Ok(params) => create_v3(context, params.affinities, params.affinity_count, flags, device),
+        Ok(params) => create_v3(context, In::NULL, params.affinity_count, flags, device),
         Err(_) => create(context, flags, device),
     }
 }

@@ -6,7 +6,7 @@ use crate::ffi::In;
 use crate::handle::Handle;
 use crate::report;
 use crate::state::context::{Active, Context};
-use crate::state::copy::{Copy2D, Copy3D, End, buffers};
+use crate::state::copy::{Copy2D, Copy3D, CopyNode, End, buffers};
 use crate::state::graph::capture;
 use crate::state::graph::operation::Operation;
 use crate::state::pointer::{DEVICE, HOST, UNIFIED};
@@ -26,7 +26,10 @@ pub(super) fn queued(stream: Handle<Stream>) -> Order {
     Order(stream, Completion::Asynchronous)
 }
 
-pub(super) fn copy(
+/// # Safety
+/// An end that is in no allocation must be host memory that is valid for the copy, until it is
+/// done, or else whenever the graph that captures it runs.
+pub(super) unsafe fn copy(
     target: End,
     source: End,
     shape: Option<Shape>,
@@ -35,8 +38,10 @@ pub(super) fn copy(
     let stream = stream::resolve(stream)?;
     let Some(shape) = shape else { return Ok(()) };
     let memory = &stream.context.driver.memory;
-    let buffers = buffers(memory, target, source, shape)?;
-    let node = || Ok(Operation::Copy(Box::new(Copy3D::between(target, source, shape))));
+    // SAFETY: the caller promises that the host memory is valid.
+    let buffers = unsafe { buffers(memory, target, source, shape) }?;
+    // SAFETY: the caller promises that the host memory is valid.
+    let node = || Ok(Operation::Copy(unsafe { CopyNode::new(Copy3D::between(target, source, shape)) }));
     if completion == Completion::Asynchronous && capture::capture(&stream, node)? {
         return Ok(());
     }
@@ -67,41 +72,53 @@ fn owners_apart(driver: &Driver, ends: [End; 2]) -> Vec<Arc<Active>> {
     }
 }
 
-fn linear(types: (u32, u32), target: u64, source: u64, bytes: u64, order: Order) -> Result {
+/// # Safety
+/// An end that is in no allocation must be host memory that is valid for the copy, until it is
+/// done, or else whenever the graph that captures it runs.
+unsafe fn linear(types: (u32, u32), target: u64, source: u64, bytes: u64, order: Order) -> Result {
     let (target, source) = (End(types.0, Place::linear(target)), End(types.1, Place::linear(source)));
-    copy(target, source, Shape::new(bytes, 1, 1), order)
+    // SAFETY: the caller promises that the host memory is valid.
+    unsafe { copy(target, source, Shape::new(bytes, 1, 1), order) }
 }
 
-pub fn unified(target: u64, source: u64, bytes: u64) -> Result {
-    linear((UNIFIED, UNIFIED), target, source, bytes, NOW)
+pub unsafe fn unified(target: u64, source: u64, bytes: u64) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { linear((UNIFIED, UNIFIED), target, source, bytes, NOW) }
 }
 
-pub fn unified_async(target: u64, source: u64, bytes: u64, stream: Handle<Stream>) -> Result {
-    linear((UNIFIED, UNIFIED), target, source, bytes, queued(stream))
+pub unsafe fn unified_async(target: u64, source: u64, bytes: u64, stream: Handle<Stream>) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { linear((UNIFIED, UNIFIED), target, source, bytes, queued(stream)) }
 }
 
-pub fn to_device(target: u64, source: u64, bytes: u64) -> Result {
-    linear((DEVICE, HOST), target, source, bytes, NOW)
+pub unsafe fn to_device(target: u64, source: u64, bytes: u64) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { linear((DEVICE, HOST), target, source, bytes, NOW) }
 }
 
-pub fn to_device_async(target: u64, source: u64, bytes: u64, stream: Handle<Stream>) -> Result {
-    linear((DEVICE, HOST), target, source, bytes, queued(stream))
+pub unsafe fn to_device_async(target: u64, source: u64, bytes: u64, stream: Handle<Stream>) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { linear((DEVICE, HOST), target, source, bytes, queued(stream)) }
 }
 
-pub fn to_host(target: u64, source: u64, bytes: u64) -> Result {
-    linear((HOST, DEVICE), target, source, bytes, NOW)
+pub unsafe fn to_host(target: u64, source: u64, bytes: u64) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { linear((HOST, DEVICE), target, source, bytes, NOW) }
 }
 
-pub fn to_host_async(target: u64, source: u64, bytes: u64, stream: Handle<Stream>) -> Result {
-    linear((HOST, DEVICE), target, source, bytes, queued(stream))
+pub unsafe fn to_host_async(target: u64, source: u64, bytes: u64, stream: Handle<Stream>) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { linear((HOST, DEVICE), target, source, bytes, queued(stream)) }
 }
 
 pub fn on_device(target: u64, source: u64, bytes: u64) -> Result {
-    linear((DEVICE, DEVICE), target, source, bytes, NOW)
+    // SAFETY: both ends are in device memory, which is checked.
+    unsafe { linear((DEVICE, DEVICE), target, source, bytes, NOW) }
 }
 
 pub fn on_device_async(target: u64, source: u64, bytes: u64, stream: Handle<Stream>) -> Result {
-    linear((DEVICE, DEVICE), target, source, bytes, queued(stream))
+    // SAFETY: both ends are in device memory, which is checked.
+    unsafe { linear((DEVICE, DEVICE), target, source, bytes, queued(stream)) }
 }
 
 /// A synchronous copy between contexts is ordered with the work of both.
@@ -127,28 +144,37 @@ pub fn peer_async(
     on_device_async(target, source, bytes, stream)
 }
 
-fn boxed(request: Copy3D, order: Order) -> Result {
+/// # Safety
+/// An end that is in no allocation must be host memory that is valid for the copy, until it is
+/// done, or else whenever the graph that captures it runs.
+unsafe fn boxed(request: Copy3D, order: Order) -> Result {
     let (target, source, shape) = request.ends()?;
-    copy(target, source, shape, order)
+    // SAFETY: the caller promises that the host memory is valid.
+    unsafe { copy(target, source, shape, order) }
 }
 
-pub fn plane(request: In<Copy2D>) -> Result {
-    boxed(request.get()?.into(), NOW)
+pub unsafe fn plane(request: In<Copy2D>) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { boxed(request.get()?.into(), NOW) }
 }
 
-pub fn plane_async(request: In<Copy2D>, stream: Handle<Stream>) -> Result {
-    boxed(request.get()?.into(), queued(stream))
+pub unsafe fn plane_async(request: In<Copy2D>, stream: Handle<Stream>) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { boxed(request.get()?.into(), queued(stream)) }
 }
 
-pub fn volume(request: In<Copy3D>) -> Result {
-    boxed(request.get()?, NOW)
+pub unsafe fn volume(request: In<Copy3D>) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { boxed(request.get()?, NOW) }
 }
 
-pub fn volume_async(request: In<Copy3D>, stream: Handle<Stream>) -> Result {
-    boxed(request.get()?, queued(stream))
+pub unsafe fn volume_async(request: In<Copy3D>, stream: Handle<Stream>) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { boxed(request.get()?, queued(stream)) }
 }
 
-pub fn volume_peer(request: In<Copy3D>) -> Result {
+pub unsafe fn volume_peer(request: In<Copy3D>) -> Result {
     let request = request.get()?;
-    between_contexts([request.target.context, request.source.context], || boxed(request, NOW))
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    between_contexts([request.target.context, request.source.context], || unsafe { boxed(request, NOW) })
 }

@@ -29,8 +29,9 @@ pub fn count(count: Out<i32>) -> Result {
     count.set(driver()?.devices.len() as i32)
 }
 
-pub fn name(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
-    buffer.set_text(capacity.max(0) as usize, driver_with(device)?.profile.name()).map(drop)
+pub unsafe fn name(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
+    // SAFETY: the manual requires a buffer of `capacity` bytes.
+    unsafe { buffer.set_text(capacity.max(0) as usize, driver_with(device)?.profile.name()) }.map(drop)
 }
 
 pub fn uuid(uuid: Out<[u8; 16]>, device: i32) -> Result {
@@ -88,9 +89,11 @@ pub fn execution_affinity_support(supported: Out<i32>, kind: u32, device: i32) -
     supported.set(0)
 }
 
-pub fn pci_bus_id(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
+pub unsafe fn pci_bus_id(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
     let driver = driver()?;
-    buffer.set_text(capacity.max(0) as usize, &driver.pci_address(driver.device(device)?).text(4)).map(drop)
+    // SAFETY: the manual requires a buffer of `capacity` bytes.
+    unsafe { buffer.set_text(capacity.max(0) as usize, &driver.pci_address(driver.device(device)?).text(4)) }
+        .map(drop)
 }
 
 pub fn by_pci_bus_id(device: Out<i32>, id: Text) -> Result {

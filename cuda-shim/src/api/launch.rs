@@ -25,14 +25,25 @@ pub struct Config {
     block: [u32; 3],
     shared_bytes: u32,
     stream: Handle<Stream>,
-    attributes: In<LaunchAttribute>,
+    attributes: *const LaunchAttribute,
     attribute_count: u32,
 }
 
 impl Config {
+    /// # Safety
+    /// The configuration must point to as many attributes as it counts.
+    unsafe fn attributes(&self) -> Result<&[LaunchAttribute]> {
+        // SAFETY: the caller promises that many.
+        unsafe { In::new(self.attributes).slice(self.attribute_count as usize) }
+    }
+
     /// The launch without its arguments, and the settings in force for it.
-    pub fn describe(self, function: &Function) -> Result<(Launch, Settings)> {
-        let requests = Requests::read(self.attributes.slice(self.attribute_count as usize)?)?;
+    ///
+    /// # Safety
+    /// The configuration must point to as many attributes as it counts.
+    pub unsafe fn describe(self, function: &Function) -> Result<(Launch, Settings)> {
+        // SAFETY: the caller promises the array of attributes.
+        let requests = Requests::read(unsafe { self.attributes() }?)?;
         let launch = Launch { cluster: requests.cluster, ..shaped(self.grid, self.block, self.shared_bytes) };
         Ok((launch, requests.settings(function)?))
     }
@@ -45,7 +56,9 @@ fn captured_from(mut call: KernelCall, stream: &Stream) -> Result<Operation> {
     Operation::kernel(call)
 }
 
-pub fn submit(
+/// # Safety
+/// Pointers in `given` must be as `cuLaunchKernel` requires for this kernel.
+pub unsafe fn submit(
     function: Handle<Function>,
     stream: Handle<Stream>,
     launch: Launch,
@@ -59,7 +72,8 @@ pub fn submit(
     }
     let kept =
         attributes.iter().filter(|attribute| !matches!(attribute.id, PROGRAMMATIC_EVENT | COMPLETION_EVENT));
-    let call = kernel_call(function, launch, kept.copied().collect(), given)?;
+    // SAFETY: the caller promises that the pointers are valid.
+    let call = unsafe { kernel_call(function, launch, kept.copied().collect(), given) }?;
     let is_captured = capture::capture(&queue, || captured_from(call.clone(), &queue))?;
     if !is_captured {
         call.enqueue(queue.direct()?)?;
@@ -69,7 +83,7 @@ pub fn submit(
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's signature")]
-pub fn cooperative(
+pub unsafe fn cooperative(
     function: Handle<Function>,
     grid_x: u32,
     grid_y: u32,
@@ -82,17 +96,20 @@ pub fn cooperative(
     arguments: Arguments,
 ) -> Result {
     let launch = shaped([grid_x, grid_y, grid_z], [block_x, block_y, block_z], shared_bytes);
-    submit(
-        function,
-        stream,
-        launch,
-        &[LaunchAttribute::new(COOPERATIVE, 1)],
-        Given::Pointers(arguments, In::NULL),
-    )
+    // SAFETY: the manual requires a value for each parameter of the kernel.
+    unsafe {
+        submit(
+            function,
+            stream,
+            launch,
+            &[LaunchAttribute::new(COOPERATIVE, 1)],
+            Given::Pointers(arguments, In::NULL),
+        )
+    }
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's signature")]
-pub fn kernel(
+pub unsafe fn kernel(
     function: Handle<Function>,
     grid_x: u32,
     grid_y: u32,
@@ -106,22 +123,27 @@ pub fn kernel(
     extra: Extra,
 ) -> Result {
     let launch = shaped([grid_x, grid_y, grid_z], [block_x, block_y, block_z], shared_bytes);
-    submit(function, stream, launch, &[], Given::Pointers(arguments, extra))
+    // SAFETY: the manual requires a value for each parameter of the kernel.
+    unsafe { submit(function, stream, launch, &[], Given::Pointers(arguments, extra)) }
 }
 
-pub fn kernel_with_config(
+pub unsafe fn kernel_with_config(
     config: In<Config>,
     function: Handle<Function>,
     arguments: Arguments,
     extra: Extra,
 ) -> Result {
     let config = config.get()?;
-    let attributes = config.attributes.slice(config.attribute_count as usize)?;
-    submit(
-        function,
-        config.stream,
-        shaped(config.grid, config.block, config.shared_bytes),
-        attributes,
-        Given::Pointers(arguments, extra),
-    )
+    // SAFETY: the manual requires the array of attributes, and a value for each parameter of the kernel.
+    let attributes = unsafe { config.attributes() }?;
+    // SAFETY: the manual requires the array of attributes, and a value for each parameter of the kernel.
+    unsafe {
+        submit(
+            function,
+            config.stream,
+            shaped(config.grid, config.block, config.shared_bytes),
+            attributes,
+            Given::Pointers(arguments, extra),
+        )
+    }
 }

@@ -6,8 +6,8 @@ use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out, Text};
 use crate::handle::Handle;
 use crate::image::code::Code;
-use crate::image::jit::JitOptions;
-use crate::image::source::Source;
+use crate::image::jit::{JitOptions, Values};
+use crate::image::source::{ImagePointer, Source};
 use crate::state::context;
 use crate::state::function::Function;
 use crate::state::library::{Kernel, Library};
@@ -25,33 +25,38 @@ fn publish(library: Out<Handle<Library>>, source: Source<'_>, jit: JitOptions, o
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's signature")]
-pub fn load_data(
+pub unsafe fn load_data(
     library: Out<Handle<Library>>,
     image: In<c_void>,
     options: In<u32>,
-    values: Out<Out<u8>>,
+    values: Values,
     count: u32,
     library_options: In<u32>,
     _library_values: In<c_void>,
     library_count: u32,
 ) -> Result {
-    let jit = JitOptions { count, options, values };
-    publish(library, Source::memory(image)?, jit, library_options.slice(library_count as usize)?)
+    let (jit, library_options) =
+        // SAFETY: the manual requires arrays as long as their counts, and a value for each JIT option.
+        unsafe { (JitOptions::new(count, options, values), library_options.slice(library_count as usize)?) };
+    // SAFETY: the manual requires a whole image there.
+    publish(library, Source::Memory(unsafe { ImagePointer::new(image) }?), jit, library_options)
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's signature")]
-pub fn load_file(
+pub unsafe fn load_file(
     library: Out<Handle<Library>>,
     path: Text,
     options: In<u32>,
-    values: Out<Out<u8>>,
+    values: Values,
     count: u32,
     library_options: In<u32>,
     _library_values: In<c_void>,
     library_count: u32,
 ) -> Result {
-    let jit = JitOptions { count, options, values };
-    publish(library, Source::File(path.c_str()?), jit, library_options.slice(library_count as usize)?)
+    let (jit, library_options) =
+        // SAFETY: the manual requires arrays as long as their counts, and a value for each JIT option.
+        unsafe { (JitOptions::new(count, options, values), library_options.slice(library_count as usize)?) };
+    publish(library, Source::File(path.c_str()?), jit, library_options)
 }
 
 pub fn unload(library: Handle<Library>) -> Result {
@@ -66,10 +71,11 @@ pub fn kernel_count(count: Out<u32>, library: Handle<Library>) -> Result {
     count.set(library.get()?.code.kernel_names()?.count() as u32)
 }
 
-pub fn kernels(kernels: Out<Handle<Kernel>>, capacity: u32, library: Handle<Library>) -> Result {
+pub unsafe fn kernels(kernels: Out<Handle<Kernel>>, capacity: u32, library: Handle<Library>) -> Result {
     let library = library.get()?;
     let handles = library.code.kernel_names()?.map(|name| Ok(library.kernel(name)?.handle));
-    kernels.fill(capacity as usize, handles.collect::<Result<Vec<_>>>()?)
+    // SAFETY: the manual requires room for `capacity` handles.
+    unsafe { kernels.fill(capacity as usize, handles.collect::<Result<Vec<_>>>()?) }
 }
 
 pub fn get_module(module: Out<Handle<Module>>, library: Handle<Library>) -> Result {

@@ -6,26 +6,32 @@ use crate::handle::Handle;
 use crate::image::jit::{JitOptions, Values};
 use crate::image::limits::Limits;
 use crate::image::select::select;
-use crate::image::source::{image_at, read_file, unwrap};
+use crate::image::source::{ImagePointer, read_file};
 use crate::state::context;
 use crate::state::link::{Input, Link, State, resolve};
-use fatbin::{Arch, ImageKind, Variant, Wrapper};
+use fatbin::{Arch, ImageKind, Variant};
 use parking_lot::Mutex;
 
-pub fn create(count: u32, options: In<u32>, values: Values, link: Out<Handle<Link>>) -> Result {
+pub unsafe fn create(count: u32, options: In<u32>, values: Values, link: Out<Handle<Link>>) -> Result {
     let capability = context::current()?.driver.profile.architecture();
-    let options = JitOptions { count, options, values };
+    // SAFETY: the manual requires `count` options, each with its value.
+    let options = unsafe { JitOptions::new(count, options, values) };
     options.check()?;
     link.set_with(|| {
         let target = options.target()?.unwrap_or(Arch { capability, variant: Variant::Baseline });
         let limits = options.limits(Limits::default())?;
-        let state = State { reports: options.reports()?, units: Vec::new(), results: Vec::new() };
+        let state = State {
+            // SAFETY: the manual requires the places to stay valid until the link is destroyed.
+            reports: unsafe { options.reports()?.into_static() },
+            units: Vec::new(),
+            results: Vec::new(),
+        };
         Ok(Handle::new(Link { target, limits, state: Mutex::new(state) }))
     })
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's signature")]
-pub fn add_data(
+pub unsafe fn add_data(
     link: Handle<Link>,
     kind: u32,
     data: In<u8>,
@@ -37,18 +43,21 @@ pub fn add_data(
 ) -> Result {
     let link = link.get()?;
     require(!data.is_null() && (1..=isize::MAX as usize).contains(&size))?;
-    let (bytes, name) = (data.slice(size)?, name.c_str().unwrap_or_default().to_string_lossy());
-    link.add(kind, JitOptions { count, options, values }, &name, |kind| {
+    // SAFETY: the manual requires `size` bytes there. The pointer is followed further only if they are a wrapper.
+    let (bytes, image) = unsafe { (data.slice(size)?, ImagePointer::new(data)?) };
+    let name = name.c_str().unwrap_or_default().to_string_lossy();
+    // SAFETY: the manual requires `count` options, each with its value.
+    let options = unsafe { JitOptions::new(count, options, values) };
+    link.add(kind, options, &name, |kind| {
         if kind != Input::Fatbinary || fatbin::identify(bytes) != ImageKind::Wrapper {
             return link.units(kind, bytes);
         }
-        // SAFETY: a wrapper in memory is whole, and points to the rest of the image.
-        let module = unsafe { unwrap(Wrapper::parse(image_at(data.as_ptr())?)?) }?;
+        let module = image.unwrapped()?;
         Ok(select(&module, link.target.capability)?)
     })
 }
 
-pub fn add_file(
+pub unsafe fn add_file(
     link: Handle<Link>,
     kind: u32,
     path: Text,
@@ -57,7 +66,8 @@ pub fn add_file(
     values: Values,
 ) -> Result {
     let (link, path) = (link.get()?, path.c_str()?);
-    let options = JitOptions { count, options, values };
+    // SAFETY: the manual requires `count` options, each with its value.
+    let options = unsafe { JitOptions::new(count, options, values) };
     link.add(kind, options, &path.to_string_lossy(), |kind| link.units(kind, &read_file(path)?))
 }
 

@@ -6,8 +6,9 @@ use crate::ffi::{Out, Text};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-pub fn register(function: Callback, data: usize, handle: Out<u64>) -> Result {
-    error_log::register(function, data).map(|made| handle.set_optional(made))
+pub unsafe fn register(function: Callback, data: usize, handle: Out<u64>) -> Result {
+    // SAFETY: the manual requires a function that takes this data.
+    unsafe { error_log::register(function, data) }.map(|made| handle.set_optional(made))
 }
 
 pub fn unregister(handle: u64) -> Result {
@@ -31,8 +32,11 @@ pub fn dump_to_file(iterator: Out<u32>, path: Text, flags: u32) -> Result {
     dump(iterator, flags, usize::MAX, |text| require(std::fs::write(path, text).is_ok()))
 }
 
-pub fn dump_to_memory(iterator: Out<u32>, buffer: Out<u8>, size: Out<usize>, flags: u32) -> Result {
+pub unsafe fn dump_to_memory(iterator: Out<u32>, buffer: Out<u8>, size: Out<usize>, flags: u32) -> Result {
     let capacity = size.get()?;
     size.set(0)?;
-    dump(iterator, flags, capacity.saturating_sub(1), |text| size.set(buffer.set_text(capacity, text)?))
+    dump(iterator, flags, capacity.saturating_sub(1), |text| {
+        // SAFETY: the manual requires a buffer of as many bytes as `size` held.
+        size.set(unsafe { buffer.set_text(capacity, text) }?)
+    })
 }

@@ -63,18 +63,26 @@ pub fn advise_v2(address: u64, length: u64, advice: u32, location: Location) -> 
     Ok(())
 }
 
-pub fn range_attribute(data: Out<c_void>, size: usize, attribute: u32, address: u64, length: u64) -> Result {
+pub unsafe fn range_attribute(
+    data: Out<c_void>,
+    size: usize,
+    attribute: u32,
+    address: u64,
+    length: u64,
+) -> Result {
     const ACCESSED_BY: u32 = 3;
     let hints = common_hints(pages(address, length)?);
     if attribute == ACCESSED_BY {
         require(size > 0 && size.is_multiple_of(4))?;
         let devices = (0..128).filter(|bit| hints.accessed_by >> bit & 1 == 1).map(|bit: i32| bit - 1);
-        return data.typed().fill(size / 4, devices.chain(std::iter::repeat(NO_DEVICE)));
+        // SAFETY: the manual requires `size` bytes of 32-bit integers.
+        return unsafe { data.cast().fill(size / 4, devices.chain(std::iter::repeat(NO_DEVICE))) };
     }
     require(size == 4)?;
     let kind = |location: Option<Location>| location.map_or(0, |location| location.kind);
     let id = |location: Option<Location>| location.map_or(NO_DEVICE, |location| location.id);
-    data.typed::<i32>().set(match attribute {
+    // SAFETY: the manual requires `size` bytes of 32-bit integers.
+    unsafe { data.cast::<i32>() }.set(match attribute {
         1 => hints.read_mostly.into(),
         2 => device_number(hints.preferred),
         4 => device_number(hints.prefetched),
@@ -86,7 +94,7 @@ pub fn range_attribute(data: Out<c_void>, size: usize, attribute: u32, address: 
     })
 }
 
-pub fn range_attributes(
+pub unsafe fn range_attributes(
     data: In<Out<c_void>>,
     sizes: In<usize>,
     attributes: In<u32>,
@@ -95,12 +103,20 @@ pub fn range_attributes(
     length: u64,
 ) -> Result {
     driver()?;
-    (0..count)
-        .try_for_each(|i| range_attribute(data.at(i)?, sizes.at(i)?, attributes.at(i)?, address, length))
+    // SAFETY: the manual requires arrays of `count` elements, and results of the sizes that they give.
+    (0..count).try_for_each(|i| unsafe {
+        range_attribute(data.at(i)?, sizes.at(i)?, attributes.at(i)?, address, length)
+    })
 }
 
 /// Memory is said to be where it was last prefetched to, and at first on the host.
-pub fn locations(address: u64, length: u64, summary: u64, sampling: u64, results: Out<Location>) -> Result {
+pub unsafe fn locations(
+    address: u64,
+    length: u64,
+    summary: u64,
+    sampling: u64,
+    results: Out<Location>,
+) -> Result {
     pages(address, length)?;
     require((1..=length).contains(&summary) && sampling <= summary)?;
     let step = if sampling == 0 { PAGE } else { sampling };
@@ -111,7 +127,8 @@ pub fn locations(address: u64, length: u64, summary: u64, sampling: u64, results
         }
         votes.into_iter().max_by_key(|&(_, count)| count).map_or(Location::NOWHERE, |(location, _)| location)
     };
-    results.fill(usize::MAX, (address..address + length).step_by(summary as usize).map(commonest))
+    // SAFETY: the manual requires room for a result for each part of the range.
+    unsafe { results.fill(usize::MAX, (address..address + length).step_by(summary as usize).map(commonest)) }
 }
 
 /// Every stream and the host can always use managed memory, so attaching only checks its arguments.

@@ -89,7 +89,7 @@ pub fn free_host(address: u64) -> Result {
     }
 }
 
-pub fn register_host(host: *mut u8, size: u64, flags: u32) -> Result {
+pub unsafe fn register_host(host: *mut u8, size: u64, flags: u32) -> Result {
     let context = context::current()?;
     require(flags < 2 * REGISTER_READ_ONLY && !host.is_null())?;
     capturing::forbid_unsafe_call()?;

@@ -17,19 +17,22 @@ const MOST_IN_BATCH: u32 = 255;
 pub struct BatchParameters {
     context: Handle<Context>,
     count: u32,
-    requests: In<Request>,
+    requests: *const Request,
     flags: u32,
 }
 
 impl BatchParameters {
     pub fn of(batch: &Batch) -> Self {
-        let requests = In::lasting(batch.requests.as_ptr());
+        let requests = batch.requests.as_ptr();
         Self { context: batch.context, count: batch.requests.len() as u32, requests, flags: 0 }
     }
 
-    pub fn batch(self) -> Result<Batch> {
+    /// # Safety
+    /// The parameters must point to as many requests as they count.
+    pub unsafe fn batch(self) -> Result<Batch> {
         require(self.count <= MOST_IN_BATCH && self.flags == 0)?;
-        Batch::new(self.context, self.requests.slice(self.count as usize)?)
+        // SAFETY: the caller promises that many requests.
+        Batch::new(self.context, unsafe { In::new(self.requests).slice(self.count as usize) }?)
     }
 }
 
@@ -53,7 +56,8 @@ pub fn write<T: Into<u64>>(stream: Handle<Stream>, address: u64, value: T, flags
     submit(stream, &[[kind.into(), address, value.into(), flags.into(), 0, 0]])
 }
 
-pub fn batch(stream: Handle<Stream>, count: u32, requests: In<Request>, flags: u32) -> Result {
+pub unsafe fn batch(stream: Handle<Stream>, count: u32, requests: In<Request>, flags: u32) -> Result {
     require(count <= MOST_IN_BATCH && flags == 0)?;
-    submit(stream, requests.slice(count as usize)?)
+    // SAFETY: the manual requires an array of `count` elements.
+    submit(stream, unsafe { requests.slice(count as usize) }?)
 }

@@ -2,6 +2,11 @@
 //!
 //! Each takes its C arguments in order and returns a [`crate::error::Result`]. `entry::table` gives them
 //! their exported names.
+//!
+//! # Safety
+//! An entry point is `unsafe` if it needs more of its caller than its parameters' types say: an array as long as a
+//! count, a host address that is valid for a copy, a callback that takes its data. What it needs is always the same:
+//! that its arguments be as the manual requires of the call.
 
 pub mod access;
 pub mod arguments;

@@ -6,9 +6,9 @@ use crate::ffi::{In, Out, Text};
 use crate::handle::Handle;
 use crate::image::code::Code;
 use crate::image::failure::Failure;
-use crate::image::jit::JitOptions;
+use crate::image::jit::{JitOptions, Values};
 use crate::image::limits::Limits;
-use crate::image::source::Source;
+use crate::image::source::{ImagePointer, Source};
 use crate::state::context;
 use crate::state::function::Function;
 use crate::state::module::Module;
@@ -27,29 +27,32 @@ pub fn load_file(module: Out<Handle<Module>>, path: Text) -> Result {
     })
 }
 
-pub fn load_data(module: Out<Handle<Module>>, image: In<c_void>) -> Result {
-    let source = Source::memory(image)?;
+pub unsafe fn load_data(module: Out<Handle<Module>>, image: In<c_void>) -> Result {
+    // SAFETY: the manual requires a whole image there.
+    let source = Source::Memory(unsafe { ImagePointer::new(image) }?);
     publish(module, |driver| {
         Code::load(source, driver, Limits::default()).and_then(Code::runnable).map_err(Failure::report)
     })
 }
 
-pub fn load_data_with_options(
+pub unsafe fn load_data_with_options(
     module: Out<Handle<Module>>,
     image: In<c_void>,
     count: u32,
     options: In<u32>,
-    values: Out<Out<u8>>,
+    values: Values,
 ) -> Result {
-    let source = Source::memory(image)?;
-    publish(module, |driver| {
-        JitOptions { count, options, values }.load(|limits| Code::load(source, driver, limits)?.runnable())
-    })
+    // SAFETY: the manual requires a whole image there.
+    let source = Source::Memory(unsafe { ImagePointer::new(image) }?);
+    // SAFETY: the manual requires `count` options, each with its value.
+    let options = unsafe { JitOptions::new(count, options, values) };
+    publish(module, |driver| options.load(|limits| Code::load(source, driver, limits)?.runnable()))
 }
 
 /// Loads for the runtime, for which code without PTX fails only when one of its kernels is wanted.
-pub fn load_for_runtime(module: Out<Handle<Module>>, image: In<c_void>) -> Result {
-    let source = Source::memory(image)?;
+pub unsafe fn load_for_runtime(module: Out<Handle<Module>>, image: In<c_void>) -> Result {
+    // SAFETY: the manual requires a whole image there.
+    let source = Source::Memory(unsafe { ImagePointer::new(image) }?);
     publish(module, |driver| Code::load(source, driver, Limits::default()).map_err(Failure::report))
 }
 
@@ -82,10 +85,11 @@ pub fn function_count(count: Out<u32>, module: Handle<Module>) -> Result {
     count.set(module.get()?.instance.code.kernel_names()?.count() as u32)
 }
 
-pub fn functions(functions: Out<Handle<Function>>, capacity: u32, module: Handle<Module>) -> Result {
+pub unsafe fn functions(functions: Out<Handle<Function>>, capacity: u32, module: Handle<Module>) -> Result {
     let module = module.get()?;
     let handles = module.instance.code.kernel_names()?.map(|name| Ok(module.function(name)?.handle));
-    functions.fill(capacity as usize, handles.collect::<Result<Vec<_>>>()?)
+    // SAFETY: the manual requires room for `capacity` handles.
+    unsafe { functions.fill(capacity as usize, handles.collect::<Result<Vec<_>>>()?) }
 }
 
 /// Gives a variable's address and size, of which the caller may decline one.

@@ -40,7 +40,7 @@ pub fn active_blocks_with_flags(
     blocks.set(profile.occupancy(&footprint, threads as u32, shared_bytes))
 }
 
-pub fn best_block_size(
+pub unsafe fn best_block_size(
     blocks: Out<u32>,
     threads: Out<u32>,
     function: Handle<Function>,
@@ -48,10 +48,13 @@ pub fn best_block_size(
     shared_bytes: u64,
     most_threads: i32,
 ) -> Result {
-    best_block_size_with_flags(blocks, threads, function, shared_bytes_of, shared_bytes, most_threads, 0)
+    // SAFETY: the manual requires a function that takes a block size.
+    unsafe {
+        best_block_size_with_flags(blocks, threads, function, shared_bytes_of, shared_bytes, most_threads, 0)
+    }
 }
 
-pub fn best_block_size_with_flags(
+pub unsafe fn best_block_size_with_flags(
     blocks: Out<u32>,
     threads: Out<u32>,
     function: Handle<Function>,
@@ -79,9 +82,10 @@ pub fn available_shared(bytes: Out<u64>, function: Handle<Function>, blocks: i32
 
 /// The device's blocks divided by a cluster's. A GPU holds somewhat fewer, since each cluster stays inside one group
 /// of multiprocessors.
-pub fn active_clusters(clusters: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
+pub unsafe fn active_clusters(clusters: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
     let function = function::resolve(function)?;
-    let ((launch, settings), profile) = (config.get()?.describe(&function)?, function.profile());
+    // SAFETY: the manual requires as many attributes as the configuration counts.
+    let ((launch, settings), profile) = (unsafe { config.get()?.describe(&function) }?, function.profile());
     let info = &function.kernel()?.info;
     machine_code::count_for_occupancy(function.kernel()?, profile);
     let footprint = settings.footprint(info, profile);
@@ -92,10 +96,11 @@ pub fn active_clusters(clusters: Out<u32>, function: Handle<Function>, config: I
     clusters.set(each * profile.limit(Attribute::MultiprocessorCount) / shape.volume() as u32)
 }
 
-pub fn largest_cluster(blocks: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
+pub unsafe fn largest_cluster(blocks: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
     let function = function::resolve(function)?;
     let (info, profile) = (&function.kernel()?.info, function.profile());
-    let footprint = config.get()?.describe(&function)?.1.footprint(info, profile);
+    // SAFETY: the manual requires as many attributes as the configuration counts.
+    let footprint = unsafe { config.get()?.describe(&function) }?.1.footprint(info, profile);
     blocks.set(
         footprint
             .cluster

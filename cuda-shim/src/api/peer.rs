@@ -55,15 +55,27 @@ fn capability(operation: u32, architecture: u32) -> Result<u32> {
     })
 }
 
-fn capabilities(results: Out<u32>, operations: In<u32>, count: u32, device: i32, is_native: bool) -> Result {
+/// # Safety
+/// Both arrays must be null, or have `count` elements.
+unsafe fn capabilities(
+    results: Out<u32>,
+    operations: In<u32>,
+    count: u32,
+    device: i32,
+    is_native: bool,
+) -> Result {
     let architecture = driver_with(device)?.profile.architecture();
     require(count > 0)?;
-    let all = (0..count as usize).map(|index| capability(operations.at(index)?, architecture));
+    // SAFETY: the caller promises arrays of `count` elements.
+    let all = (0..count as usize).map(|index| capability(unsafe { operations.at(index) }?, architecture));
     let all = all.collect::<Result<Vec<_>>>()?;
-    results.fill(all.len(), all.into_iter().map(|capability| if is_native { capability } else { 0 }))
+    // SAFETY: the caller promises arrays of `count` elements.
+    unsafe {
+        results.fill(all.len(), all.into_iter().map(|capability| if is_native { capability } else { 0 }))
+    }
 }
 
-pub fn atomic_capabilities(
+pub unsafe fn atomic_capabilities(
     results: Out<u32>,
     operations: In<u32>,
     count: u32,
@@ -71,10 +83,17 @@ pub fn atomic_capabilities(
     peer: i32,
 ) -> Result {
     check_pair(device, peer)?;
-    capabilities(results, operations, count, device, true)
+    // SAFETY: the manual requires `count` elements in each array.
+    unsafe { capabilities(results, operations, count, device, true) }
 }
 
-pub fn host_atomic_capabilities(results: Out<u32>, operations: In<u32>, count: u32, device: i32) -> Result {
+pub unsafe fn host_atomic_capabilities(
+    results: Out<u32>,
+    operations: In<u32>,
+    count: u32,
+    device: i32,
+) -> Result {
     let is_native = driver_with(device)?.profile.attribute(Attribute::HostNativeAtomicSupported) != 0;
-    capabilities(results, operations, count, device, is_native)
+    // SAFETY: the manual requires `count` elements in each array.
+    unsafe { capabilities(results, operations, count, device, is_native) }
 }

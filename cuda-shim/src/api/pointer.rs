@@ -56,11 +56,17 @@ fn handle_types(region: &Region) -> i32 {
 }
 
 /// Outside any region, every attribute has its null value, but for those of a reserved range.
-fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option<&Region>) -> Result {
-    let wide = |value: &dyn Fn(&Region) -> u64| data.typed::<u64>().set(region.map_or(0, value));
-    let narrow = |value: &dyn Fn(&Region) -> u32| data.typed::<u32>().set(region.map_or(0, value));
+///
+/// # Safety
+/// `data` must be null, or a place of the attribute's type.
+unsafe fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option<&Region>) -> Result {
+    // SAFETY: the caller promises a place of the attribute's type, and each arm below uses only that one.
+    let (long, word, signed, byte) =
+        unsafe { (data.cast::<u64>(), data.cast::<u32>(), data.cast::<i32>(), data.cast::<bool>()) };
+    let wide = |value: &dyn Fn(&Region) -> u64| long.set(region.map_or(0, value));
+    let narrow = |value: &dyn Fn(&Region) -> u32| word.set(region.map_or(0, value));
     // The manual calls these booleans without giving their size. Callers pass a `bool` or a zeroed `int`.
-    let flag = |value: &dyn Fn(&Region) -> bool| data.typed::<bool>().set(region.is_some_and(value));
+    let flag = |value: &dyn Fn(&Region) -> bool| byte.set(region.is_some_and(value));
     match attribute {
         CONTEXT => wide(&|region| region.owner().context),
         MEMORY_TYPE => narrow(&memory_type),
@@ -73,13 +79,13 @@ fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option<&Regio
             wide(&|region| Physical::behind(region).map_or(region.id(), |physical| physical.handle.bits()))
         }
         IS_MANAGED => narrow(&|region| (region.kind() == Kind::Managed).into()),
-        DEVICE_ORDINAL => data.typed::<i32>().set(region.map_or(-2, |region| region.owner().device as i32)),
+        DEVICE_ORDINAL => signed.set(region.map_or(-2, |region| region.owner().device as i32)),
         IS_IPC_CAPABLE => flag(&ipc::is_exportable),
         IS_RDMA_CAPABLE | IS_DECOMPRESS_CAPABLE => flag(&|_| false),
         RANGE_START | RANGE_SIZE => {
             let own = region.map_or(0..0, |region| region.start()..region.start() + region.size());
             let range = driver()?.memory.reservation(address).unwrap_or(own);
-            data.typed().set(if attribute == RANGE_START { range.start } else { range.end - range.start })
+            long.set(if attribute == RANGE_START { range.start } else { range.end - range.start })
         }
         MAPPING_BASE => wide(&Region::start),
         MAPPING_SIZE => wide(&Region::reach),
@@ -87,12 +93,12 @@ fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option<&Regio
         ALLOWED_HANDLE_TYPES => narrow(&|region| handle_types(region) as u32),
         ACCESS_FLAGS => narrow(&|region| access_to(region) as u32),
         POOL => wide(&|region| pool_of(region).map_or(0, |pool| pool.handle.bits())),
-        LOCALITY_DOMAIN => data.typed::<i32>().set(-1),
+        LOCALITY_DOMAIN => signed.set(-1),
         _ => Err(Error::INVALID_VALUE),
     }
 }
 
-pub fn get_attribute(data: Out<c_void>, attribute: u32, address: u64) -> Result {
+pub unsafe fn get_attribute(data: Out<c_void>, attribute: u32, address: u64) -> Result {
     let region = region_of(address)?;
     require(match (&region, attribute) {
         (Some(region), HOST_POINTER) => region.is_host_visible(),
@@ -101,12 +107,15 @@ pub fn get_attribute(data: Out<c_void>, attribute: u32, address: u64) -> Result 
         (None, RANGE_START | RANGE_SIZE | MAPPED) => driver()?.memory.reservation(address).is_some(),
         (None, _) => false,
     })?;
-    answer(data, attribute, address, region.as_deref())
+    // SAFETY: the manual requires a place of the attribute's type.
+    unsafe { answer(data, attribute, address, region.as_deref()) }
 }
 
-pub fn get_attributes(count: u32, attributes: In<u32>, data: In<Out<c_void>>, address: u64) -> Result {
+pub unsafe fn get_attributes(count: u32, attributes: In<u32>, data: In<Out<c_void>>, address: u64) -> Result {
     let region = region_of(address)?;
-    (0..count as usize).try_for_each(|i| answer(data.at(i)?, attributes.at(i)?, address, region.as_deref()))
+    (0..count as usize)
+        // SAFETY: the manual requires `count` attributes, each with a place of its type.
+        .try_for_each(|i| unsafe { answer(data.at(i)?, attributes.at(i)?, address, region.as_deref()) })
 }
 
 pub fn set_attribute(value: In<u8>, attribute: u32, address: u64) -> Result {

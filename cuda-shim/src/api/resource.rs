@@ -34,7 +34,7 @@ pub fn of_device(device: i32, result: Out<Resource>, kind: u32) -> Result {
     report(Resource::of_device(device)?, result, kind)
 }
 
-pub fn split_by_count(
+pub unsafe fn split_by_count(
     results: Out<Resource>,
     groups: Out<u32>,
     input: In<Resource>,
@@ -54,12 +54,13 @@ pub fn split_by_count(
     }
     let (made, whole) = (groups.get()?.min(whole.count / count), Resource { alignment: grain, ..whole });
     require(made > 0)?;
-    results.fill(made as usize, std::iter::repeat(Resource { count, ..whole }))?;
+    // SAFETY: the manual requires room for as many results as `groups` held, and `made` is no more.
+    unsafe { results.fill(made as usize, std::iter::repeat(Resource { count, ..whole })) }?;
     remainder.set_optional(whole.remainder(whole.count - made * count));
     groups.set(made)
 }
 
-pub fn split(
+pub unsafe fn split(
     results: Out<Resource>,
     count: u32,
     input: In<Resource>,
@@ -74,7 +75,8 @@ pub fn split(
     let (usual, mut left) = (Resource::of_device(whole.device())?.alignment, whole.count);
     require(flags == 0 && count > 0)?;
     for index in 0..count as usize {
-        let group = groups.offset(index)?.get()?;
+        // SAFETY: the manual requires `count` elements in each array.
+        let group = unsafe { groups.offset(index) }?.get()?;
         let alignment = if group.alignment == 0 { usual } else { group.alignment };
         let grain = if group.flags & BACKFILL == 0 { alignment } else { PAIR };
         require(alignment.is_multiple_of(PAIR) && alignment <= if usual == PAIR { PAIR } else { 32 })?;
@@ -86,21 +88,29 @@ pub fn split(
             count <= left && count.is_multiple_of(grain) && (count >= alignment || results.is_null()),
         )?;
         left -= count;
-        groups.offset(index)?.set(Group { count, ..group })?;
+        // SAFETY: the manual requires `count` elements in each array.
+        unsafe { groups.offset(index) }?.set(Group { count, ..group })?;
         if !results.is_null() {
-            results.offset(index)?.set(Resource { count, alignment, flags: group.flags, ..whole })?;
+            // SAFETY: the manual requires `count` elements in each array.
+            unsafe { results.offset(index) }?.set(Resource {
+                count,
+                alignment,
+                flags: group.flags,
+                ..whole
+            })?;
         }
     }
     remainder.set_optional(Resource { alignment: PAIR, ..whole }.remainder(left));
     Ok(())
 }
 
-pub fn describe(description: Out<Handle<Description>>, parts: In<Resource>, count: u32) -> Result {
+pub unsafe fn describe(description: Out<Handle<Description>>, parts: In<Resource>, count: u32) -> Result {
     driver()?;
     require(count > 0)?;
     let mut all = parts.get()?.checked()?;
     for index in 1..count as usize {
-        let part = parts.at(index)?.checked()?;
+        // SAFETY: the manual requires `count` elements in each array.
+        let part = unsafe { parts.at(index) }?.checked()?;
         configured(
             part.origin.split != 0
                 && (part.origin.split, part.alignment) == (all.origin.split, all.alignment),

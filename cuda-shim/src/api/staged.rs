@@ -42,10 +42,11 @@ pub fn set_float(function: Handle<Function>, offset: i32, value: f32) -> Result 
     set_integer(function, offset, value.to_bits())
 }
 
-pub fn set_bytes(function: Handle<Function>, offset: i32, bytes: In<u8>, count: u32) -> Result {
+pub unsafe fn set_bytes(function: Handle<Function>, offset: i32, bytes: In<u8>, count: u32) -> Result {
     with_stage(function, |stage| {
         require(count as usize <= MOST_PARAMETER_BYTES)?;
-        stage.put(offset, bytes.slice(count as usize)?)
+        // SAFETY: the manual requires an array of `count` elements.
+        stage.put(offset, unsafe { bytes.slice(count as usize) }?)
     })
 }
 
@@ -62,5 +63,6 @@ pub fn launch_grid_in(function: Handle<Function>, width: i32, height: i32, strea
         with_stage(function, |stage| Ok(stage.clone()))?;
     parameters.resize(size, 0);
     let launch = launch::shaped([positive(width)?, positive(height)?, 1], block, shared_bytes);
-    submit(function, stream, launch, &[], Given::Buffer(&parameters))
+    // SAFETY: the arguments are in a slice, and not behind pointers.
+    unsafe { submit(function, stream, launch, &[], Given::Buffer(&parameters)) }
 }

@@ -6,7 +6,7 @@ use crate::handle::Handle;
 use crate::report;
 use crate::state::graph::capture;
 use crate::state::graph::operation::Operation;
-use crate::state::host_function::{HostCall, HostFunction, run_on_host};
+use crate::state::host_function::{HostCall, HostFunction, HostParameters, run_on_host};
 use crate::state::stream::{AttributeValue, PRIORITY_ATTRIBUTE, Stream, resolve};
 use crate::state::{capturing, context, green, pool_usage};
 use simcore::device::{self as sim, StreamKind};
@@ -80,15 +80,17 @@ fn attribute_words(id: u32) -> Result<usize> {
     }
 }
 
-pub fn get_attribute(stream: Handle<Stream>, id: u32, value: Out<u32>) -> Result {
+pub unsafe fn get_attribute(stream: Handle<Stream>, id: u32, value: Out<u32>) -> Result {
     let stored = resolve(stream)?.attribute(id);
-    value.fill(attribute_words(id)?, stored)
+    // SAFETY: the manual requires a whole `CUstreamAttrValue`, which is longer than any attribute.
+    unsafe { value.fill(attribute_words(id)?, stored) }
 }
 
-pub fn set_attribute(stream: Handle<Stream>, id: u32, value: In<u32>) -> Result {
+pub unsafe fn set_attribute(stream: Handle<Stream>, id: u32, value: In<u32>) -> Result {
     let (stream, words) = (resolve(stream)?, attribute_words(id)?);
     let mut stored = AttributeValue::default();
-    stored[..words].copy_from_slice(value.slice(words)?);
+    // SAFETY: the manual requires a whole `CUstreamAttrValue`, which is longer than any attribute.
+    stored[..words].copy_from_slice(unsafe { value.slice(words) }?);
     match id {
         PRIORITY_ATTRIBUTE => stream.set_priority(stored[0] as i32),
         _ => _ = stream.attributes.lock().insert(id, stored),
@@ -103,9 +105,10 @@ pub fn copy_attributes(target: Handle<Stream>, source: Handle<Stream>) -> Result
 }
 pub type Callback = Option<unsafe extern "C" fn(Handle<Stream>, u32, *mut c_void)>;
 
-pub fn launch_host_function(stream: Handle<Stream>, function: HostFunction, data: usize) -> Result {
-    let (stream, call) = (resolve(stream)?, HostCall { function, data });
-    call.check()?;
+pub unsafe fn launch_host_function(stream: Handle<Stream>, function: HostFunction, data: usize) -> Result {
+    let stream = resolve(stream)?;
+    // SAFETY: the manual requires a function that takes this data.
+    let call = unsafe { HostCall::new(HostParameters { function, data }) }?;
     if capture::capture(&stream, || Ok(Operation::Host(call)))? {
         Ok(())
     } else {
@@ -113,17 +116,18 @@ pub fn launch_host_function(stream: Handle<Stream>, function: HostFunction, data
     }
 }
 
-pub fn launch_host_function_v2(
+pub unsafe fn launch_host_function_v2(
     stream: Handle<Stream>,
     function: HostFunction,
     data: usize,
     mode: u32,
 ) -> Result {
     require(mode <= 1)?;
-    launch_host_function(stream, function, data)
+    // SAFETY: the manual requires a function that takes this data.
+    unsafe { launch_host_function(stream, function, data) }
 }
 
-pub fn add_callback(stream: Handle<Stream>, callback: Callback, data: usize, flags: u32) -> Result {
+pub unsafe fn add_callback(stream: Handle<Stream>, callback: Callback, data: usize, flags: u32) -> Result {
     let callback = callback.filter(|_| flags == 0).ok_or(Error::INVALID_VALUE)?;
     // SAFETY: the program gave this function to be called with this pointer.
     let task = move |status| unsafe { callback(stream, error::code(status), data as _) };

@@ -7,13 +7,13 @@ use simcore::device::Attribute;
 use simcore::tensor_map::{MAX_RANK, Mode, TensorMap};
 
 /// The arguments that every kind of map has.
-struct Tensor {
+struct Tensor<'a> {
     element: u32,
     rank: u32,
     address: u64,
-    sizes: In<u64>,
-    strides: In<u64>,
-    steps: In<u32>,
+    sizes: In<'a, u64>,
+    strides: In<'a, u64>,
+    steps: In<'a, u32>,
     /// The interleave, the swizzle, the L2 promotion and the fill.
     layout: [u32; 4],
 }
@@ -22,9 +22,12 @@ fn narrow<A: TryInto<B>, B>(value: A) -> Result<B> {
     value.try_into().map_err(|_| Error::INVALID_VALUE)
 }
 
-fn narrow_all<A: Copy + TryInto<B>, B>(targets: &mut [B], values: In<A>) -> Result {
+/// # Safety
+/// `values` must be null, or have as many elements as `targets`.
+unsafe fn narrow_all<A: Copy + TryInto<B>, B>(targets: &mut [B], values: In<A>) -> Result {
     for (index, target) in targets.iter_mut().enumerate() {
-        *target = narrow(values.at(index)?)?;
+        // SAFETY: the caller promises that many elements.
+        *target = narrow(unsafe { values.at(index) }?)?;
     }
     Ok(())
 }
@@ -38,8 +41,10 @@ fn architecture(map: Out<TensorMap>) -> Result<u32> {
     require(map.address().is_multiple_of(64)).map(|()| profile.architecture())
 }
 
-impl Tensor {
-    fn encode(
+impl Tensor<'_> {
+    /// # Safety
+    /// The sizes and steps must have `rank` elements, and the strides one fewer.
+    unsafe fn encode(
         self,
         out: Out<TensorMap>,
         mode: Mode,
@@ -51,9 +56,12 @@ impl Tensor {
         let mut map = TensorMap::new(mode, narrow(swizzle)?);
         (map.address, map.rank, map.element) = (self.address, rank as u8, narrow(self.element)?);
         (map.interleave, map.fill) = (narrow(interleave)?, narrow(fill)?);
-        narrow_all(&mut map.sizes[..rank], self.sizes)?;
-        narrow_all(&mut map.strides[..rank - 1], self.strides)?;
-        narrow_all(&mut map.steps[..rank], self.steps)?;
+        // SAFETY: the caller promises that many elements.
+        unsafe {
+            narrow_all(&mut map.sizes[..rank], self.sizes)?;
+            narrow_all(&mut map.strides[..rank - 1], self.strides)?;
+            narrow_all(&mut map.steps[..rank], self.steps)?;
+        }
         set_box(&mut map, rank)?;
         require(map.is_valid(architecture))?;
         out.set(map)
@@ -61,7 +69,7 @@ impl Tensor {
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's signature")]
-pub fn encode_tiled(
+pub unsafe fn encode_tiled(
     map: Out<TensorMap>,
     element: u32,
     rank: u32,
@@ -75,12 +83,23 @@ pub fn encode_tiled(
     promotion: u32,
     fill: u32,
 ) -> Result {
-    Tensor { element, rank, address, sizes, strides, steps, layout: [interleave, swizzle, promotion, fill] }
+    // SAFETY: the manual requires each array to have as many elements as the rank calls for.
+    unsafe {
+        Tensor {
+            element,
+            rank,
+            address,
+            sizes,
+            strides,
+            steps,
+            layout: [interleave, swizzle, promotion, fill],
+        }
         .encode(map, Mode::Tiled, |map, rank| narrow_all(&mut map.box_sizes[..rank], box_sizes))
+    }
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's signature")]
-pub fn encode_im2col(
+pub unsafe fn encode_im2col(
     map: Out<TensorMap>,
     element: u32,
     rank: u32,
@@ -97,16 +116,27 @@ pub fn encode_im2col(
     promotion: u32,
     fill: u32,
 ) -> Result {
-    Tensor { element, rank, address, sizes, strides, steps, layout: [interleave, swizzle, promotion, fill] }
+    // SAFETY: the manual requires each array to have as many elements as the rank calls for.
+    unsafe {
+        Tensor {
+            element,
+            rank,
+            address,
+            sizes,
+            strides,
+            steps,
+            layout: [interleave, swizzle, promotion, fill],
+        }
         .encode(map, Mode::Im2col, |map, rank| {
             (map.box_sizes[0], map.pixels) = (narrow(channels)?, narrow(pixels)?);
             narrow_all(&mut map.corners[0][..rank.saturating_sub(2)], lower)?;
             narrow_all(&mut map.corners[1][..rank.saturating_sub(2)], upper)
         })
+    }
 }
 
 #[expect(clippy::too_many_arguments, reason = "the API's signature")]
-pub fn encode_im2col_wide(
+pub unsafe fn encode_im2col_wide(
     map: Out<TensorMap>,
     element: u32,
     rank: u32,
@@ -124,13 +154,24 @@ pub fn encode_im2col_wide(
     promotion: u32,
     fill: u32,
 ) -> Result {
-    Tensor { element, rank, address, sizes, strides, steps, layout: [interleave, swizzle, promotion, fill] }
+    // SAFETY: the manual requires each array to have as many elements as the rank calls for.
+    unsafe {
+        Tensor {
+            element,
+            rank,
+            address,
+            sizes,
+            strides,
+            steps,
+            layout: [interleave, swizzle, promotion, fill],
+        }
         .encode(map, Mode::Im2colWide, |map, _| {
             require(wide_mode <= 1)?;
             (map.box_sizes[0], map.pixels) = (narrow(channels)?, narrow([pixels, 128][wide_mode as usize])?);
             (map.corners[0][0], map.corners[1][0]) = (narrow(lower)?, narrow(upper)?);
             Ok(())
         })
+    }
 }
 
 pub fn replace_address(out: Out<TensorMap>, address: u64) -> Result {

@@ -92,8 +92,9 @@ pub fn unmap(address: u64, size: u64) -> Result {
     virtual_memory::unmap(memory, address, size)
 }
 
-pub fn set_access(address: u64, size: u64, list: In<Access>, count: usize) -> Result {
-    let (memory, grants) = (&driver()?.memory, access::grants(list, count)?);
+pub unsafe fn set_access(address: u64, size: u64, list: In<Access>, count: usize) -> Result {
+    // SAFETY: the manual requires `count` elements in each array.
+    let (memory, grants) = (&driver()?.memory, unsafe { access::grants(list, count) }?);
     let end = address.checked_add(size).filter(|_| count > 0).ok_or(Error::INVALID_VALUE)?;
     if grants.iter().any(|&(_, access)| access != sim::Access::ReadWrite) {
         await_current_context();

@@ -1,5 +1,6 @@
 //! `--log api` and `--trace`: each call that returns, with its arguments and what it gave back.
 
+use super::parameter::{Argument, Kind, Parameter};
 use crate::{error, report, trace};
 use std::sync::LazyLock;
 use std::time::Instant;
@@ -14,69 +15,7 @@ pub fn is_on() -> bool {
     *IS_ON
 }
 
-/// What a parameter of an exported function is, going by the name of its type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Signed,
-    Unsigned,
-    /// A size, an address or flags.
-    Wide,
-    Float,
-    /// With the name of the object's type.
-    Handle(&'static str),
-    Text,
-    In,
-    /// With the name of the result's type.
-    Out(&'static str),
-    /// A callback, or a structure passed by value.
-    Other,
-}
-
-impl Kind {
-    pub fn of(type_name: &'static str) -> Self {
-        let (path, inner) = type_name.split_once('<').unwrap_or((type_name, ""));
-        match (path.rsplit("::").next().unwrap_or_default(), inner.strip_suffix('>').unwrap_or(inner)) {
-            _ if path.starts_with('*') => Self::Other,
-            ("i32", _) => Self::Signed,
-            ("u8" | "u16" | "u32", _) => Self::Unsigned,
-            ("u64" | "usize", _) => Self::Wide,
-            ("f32", _) => Self::Float,
-            ("Handle", inner) => Self::Handle(inner),
-            ("In", inner) if inner == std::any::type_name::<std::ffi::c_char>() => Self::Text,
-            ("In", _) => Self::In,
-            ("Out", inner) => Self::Out(inner),
-            _ => Self::Other,
-        }
-    }
-}
-
-pub struct Argument {
-    kind: Kind,
-    /// `None` for a structure that no register holds.
-    bits: Option<u64>,
-}
-
-/// Any parameter of an exported function.
-pub trait Parameter {
-    fn argument(&self) -> Argument;
-}
-
-impl<T: Copy> Parameter for T {
-    fn argument(&self) -> Argument {
-        // SAFETY: `self` has that size, and the API's types of up to eight bytes have no padding.
-        unsafe { Argument::read(std::any::type_name::<T>(), std::ptr::from_ref(self).cast(), size_of::<T>()) }
-    }
-}
-
 impl Argument {
-    #[cold]
-    unsafe fn read(type_name: &'static str, value: *const u8, size: usize) -> Self {
-        let mut bytes = [0; 8];
-        // SAFETY: by the caller's promise.
-        let copied = bytes.get_mut(..size).map(|part| unsafe { value.copy_to(part.as_mut_ptr(), size) });
-        Self { kind: Kind::of(type_name), bits: copied.map(|()| u64::from_le_bytes(bytes)) }
-    }
-
     fn show(&self, succeeded: bool) -> String {
         let Some(bits) = self.bits else { return "{...}".into() };
         match self.kind {

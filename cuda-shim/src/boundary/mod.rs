@@ -1,6 +1,7 @@
 //! The C boundary: what every exported function does around its body, or in place of one.
 
-pub mod log;
+mod log;
+pub mod parameter;
 
 use crate::check::{self, faults};
 
@@ -9,8 +10,8 @@ use crate::error_log::{self, Level};
 use crate::state::context;
 use crate::thread::{CALL, Call};
 use crate::{exit, report};
-use log::Parameter;
 use options::status::News;
+use parameter::Parameter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 

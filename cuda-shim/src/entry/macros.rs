@@ -13,8 +13,11 @@ macro_rules! export {
     };
     (@ ($symbol:ident $per_thread:literal $function:path) [$($name:ident: $type:ty,)*]) => {
         #[unsafe(no_mangle)]
-        extern "C" fn $symbol($($name: $type),*) -> u32 {
-            $crate::boundary::exported(stringify!($symbol), $per_thread, &[$(&$name),*], &|| $function($($name),*))
+        unsafe extern "C" fn $symbol($($name: $type),*) -> u32 {
+            #[allow(unused_unsafe, reason = "most entry points need no more than their parameters' types say")]
+            // SAFETY: the program passes what the manual requires, which is all that an entry point needs.
+            let body = || unsafe { $function($($name),*) };
+            $crate::boundary::exported(stringify!($symbol), $per_thread, &[$(&$name),*], &body)
         }
     };
     ($symbol:ident $($per_thread:ident)? = $function:path, $types:tt) => {

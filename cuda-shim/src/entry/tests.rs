@@ -6,7 +6,7 @@ mod page;
 
 use super::lookup::{Lookup, find};
 use super::table;
-use crate::boundary::log::Kind;
+use crate::boundary::parameter::Kind;
 use options::identity::CUDA_VERSION;
 use regex_lite::Regex;
 use simcore::device::Attribute;

@@ -4,14 +4,14 @@ use super::failure::Failure;
 use super::limits::Limits;
 use super::machine_code::Cubin;
 use super::select::select;
-use super::source::{Source, image_at, read_file, text_of, unwrap};
+use super::source::{Source, read_file, text_of};
 use super::{overrides, tile};
 use crate::check::{coverage, prebuilt};
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::libraries::{self, Library};
 use crate::report;
-use fatbin::{EntryKind, Fatbin, ImageKind, Missing, Wrapper};
+use fatbin::{EntryKind, Fatbin, ImageKind, Missing};
 use options::remedy;
 use simcore::memory::Owner;
 use simcore::module::{Image, Kernel, LoadError, Module, Variable};
@@ -42,15 +42,13 @@ impl Code {
         match source {
             Source::File(path) => Self::from_bytes(&read_file(path)?, driver, limits),
             Source::Memory(image) => {
-                // SAFETY: the API requires a whole image there, for the length of the call.
-                let bytes = unsafe { image_at(image.as_ptr().cast()) }?;
+                let bytes = image.bytes()?;
                 let code = if fatbin::identify(bytes) == ImageKind::Wrapper {
-                    // SAFETY: a wrapper in memory is part of the image, and points to the rest of it.
-                    Self::from_module(&unsafe { unwrap(Wrapper::parse(bytes)?) }?, driver, limits)?
+                    Self::from_module(&image.unwrapped()?, driver, limits)?
                 } else {
                     Self::from_bytes(bytes, driver, limits)?
                 };
-                let owner = || libraries::owner(image.as_ptr().addr());
+                let owner = || libraries::owner(image.address());
                 if let (Self::Ptx { image, .. }, Some(_)) = (&code, &driver.checker) {
                     owner().inspect(|library| prebuilt::add(image, library));
                 }

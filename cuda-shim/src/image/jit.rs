@@ -34,34 +34,51 @@ const ACCELERATED_TARGET_BASE: u32 = 0x10000;
 const FAMILY_TARGET_BASE: u32 = 0x20000;
 
 /// Each slot holds a number or a pointer, and some are results.
-pub type Values = Out<Out<u8>>;
+pub type Values<'a> = Out<'a, *mut u8>;
 
 #[derive(Clone, Copy)]
-pub struct JitOptions {
-    pub count: u32,
-    pub options: In<u32>,
-    pub values: Values,
+pub struct JitOptions<'a> {
+    count: usize,
+    options: In<'a, u32>,
+    values: Values<'a>,
 }
 
-impl JitOptions {
+impl<'a> JitOptions<'a> {
+    /// # Safety
+    /// Unless they are null, both arrays must have `count` elements, and each value must be what its option calls for.
+    pub unsafe fn new(count: u32, options: In<'a, u32>, values: Values<'a>) -> Self {
+        Self { count: count as usize, options, values }
+    }
+
+    fn options(self) -> Result<&'a [u32]> {
+        // SAFETY: `new` was promised that many options.
+        unsafe { self.options.slice(self.count) }
+    }
+
     fn position(self, option: u32) -> Result<Option<usize>> {
-        Ok(self.options.slice(self.count as usize)?.iter().rposition(|&given| given == option))
+        Ok(self.options()?.iter().rposition(|&given| given == option))
     }
 
     pub fn has(self, option: u32) -> Result<bool> {
         Ok(self.position(option)?.is_some())
     }
 
-    fn slot(self, option: u32) -> Result<Option<Values>> {
-        self.position(option)?.map(|index| self.values.offset(index)).transpose()
+    /// The slot of an option's value.
+    ///
+    /// # Safety
+    /// The option must be one whose slot holds a `T`.
+    unsafe fn slot<T>(self, option: u32) -> Result<Option<Out<'a, T>>> {
+        // SAFETY: `new` was promised a value for each option, and the caller promises its type.
+        self.position(option)?.map(|index| Ok(unsafe { self.values.offset(index)?.cast() })).transpose()
     }
 
     fn number(self, option: u32) -> Result<Option<u32>> {
-        self.slot(option)?.map(|slot| slot.typed().get()).transpose()
+        // SAFETY: this is asked only of options that are numbers.
+        unsafe { self.slot(option) }?.map(Out::get).transpose()
     }
 
     pub fn check(self) -> Result {
-        require(self.options.slice(self.count as usize)?.iter().all(|&option| option < NUM_OPTIONS))?;
+        require(self.options()?.iter().all(|&option| option < NUM_OPTIONS))?;
         require(!(self.has(TARGET)? && self.has(THREADS_PER_BLOCK)?))?;
         for (option, most) in [(OPTIMIZATION_LEVEL, 4), (FALLBACK_STRATEGY, 1), (CACHE_MODE, 2)] {
             require(self.number(option)? <= Some(most))?;
@@ -95,17 +112,20 @@ impl JitOptions {
         })
     }
 
-    pub fn reports(self) -> Result<Reports> {
-        let log = |buffer, size| -> Result<Option<Log>> {
-            let (Some(buffer), Some(size)) = (self.slot(buffer)?, self.slot(size)?) else { return Ok(None) };
-            let capacity = size.typed::<u32>().get()? as usize;
-            let mut log = Log { buffer: buffer.get()?, capacity, filled: size.typed(), text: String::new() };
+    pub fn reports(self) -> Result<Reports<'a>> {
+        let log = |buffer, size| -> Result<Option<Log<'a>>> {
+            // SAFETY: the options below are those of a log's buffer and of its size.
+            let slots = unsafe { (self.slot::<Out<u8>>(buffer)?, self.slot::<usize>(size)?) };
+            let (Some(buffer), Some(filled)) = slots else { return Ok(None) };
+            let capacity = self.number(size)?.unwrap_or(0) as usize;
+            let mut log = Log { buffer: buffer.get()?, capacity, filled, text: String::new() };
             log.add("");
             Ok(Some(log))
         };
         let is_verbose = self.number(LOG_VERBOSE)? > Some(0);
         Ok(Reports {
-            wall_time: self.slot(WALL_TIME)?.map_or(Out::DECLINED, Out::typed),
+            // SAFETY: this option's slot is for a float.
+            wall_time: unsafe { self.slot(WALL_TIME) }?.unwrap_or(Out::DECLINED),
             elapsed: Duration::ZERO,
             info: log(INFO_LOG_BUFFER, INFO_LOG_BUFFER_SIZE_BYTES)?.filter(|_| is_verbose),
             errors: log(ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE_BYTES)?,
@@ -124,35 +144,46 @@ impl JitOptions {
     }
 }
 
-struct Log {
-    buffer: Out<u8>,
+struct Log<'a> {
+    buffer: Out<'a, u8>,
     capacity: usize,
-    filled: Out<usize>,
+    filled: Out<'a, usize>,
     text: String,
 }
 
-impl Log {
+impl Log<'_> {
     fn add(&mut self, lines: &str) {
         if !self.text.is_empty() {
             self.text.push('\n');
         }
         self.text += lines;
-        self.filled.set_optional(self.buffer.set_text(self.capacity, &self.text).unwrap_or(0));
+        // SAFETY: the capacity is the one that came with the buffer.
+        let length = unsafe { self.buffer.set_text(self.capacity, &self.text) };
+        self.filled.set_optional(length.unwrap_or(0));
     }
 }
 
 /// The places for results, which add up over the steps of a link.
-pub struct Reports {
-    wall_time: Out<f32>,
+pub struct Reports<'a> {
+    wall_time: Out<'a, f32>,
     elapsed: Duration,
-    info: Option<Log>,
-    errors: Option<Log>,
+    info: Option<Log<'a>>,
+    errors: Option<Log<'a>>,
 }
 
-// SAFETY: the API requires the places to stay valid, for any thread, while the link state lives.
-unsafe impl Send for Reports {}
+// SAFETY: places that last so long come from `into_static`, which is promised that any thread may write to them.
+unsafe impl Send for Reports<'static> {}
 
-impl Reports {
+impl Reports<'_> {
+    /// Keeps the places beyond the call that gave them.
+    ///
+    /// # Safety
+    /// They must stay valid, for any thread to write to, for as long as the result is used.
+    pub unsafe fn into_static(self) -> Reports<'static> {
+        // SAFETY: only the lifetime changes, and the caller answers for that.
+        unsafe { std::mem::transmute(self) }
+    }
+
     /// Times a step, and logs its failure.
     pub fn watch<T>(&mut self, step: impl FnOnce() -> Result<T, Failure>) -> Result<T> {
         let start = Instant::now();

@@ -4,7 +4,7 @@ use super::failure::Failure;
 use crate::error::{Error, Result, require};
 use crate::ffi::In;
 use fatbin::{Fatbin, Wrapper};
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::{CStr, OsStr};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 
@@ -12,14 +12,38 @@ const MOST_FILE_BYTES: u64 = 1 << 31;
 
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
-    /// Not null.
-    Memory(In<c_void>),
+    Memory(ImagePointer<'a>),
     File(&'a CStr),
 }
 
-impl Source<'_> {
-    pub fn memory(image: In<c_void>) -> Result<Self> {
-        require(!image.is_null()).map(|()| Self::Memory(image))
+/// A pointer to a whole image in the program's memory, which has no length but what its headers say.
+#[derive(Clone, Copy)]
+pub struct ImagePointer<'a>(In<'a, u8>);
+
+impl<'a> ImagePointer<'a> {
+    /// # Safety
+    /// Unless it is null, `image` must point to a whole image or a C string. A wrapper's addresses must be as [`Wrapper`]
+    /// describes them. All of it must last for `'a`.
+    pub unsafe fn new<T>(image: In<'a, T>) -> Result<Self> {
+        require(!image.is_null())?;
+        // SAFETY: an image has at least one byte.
+        Ok(Self(unsafe { image.cast() }))
+    }
+
+    pub fn address(self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
+    pub fn bytes(self) -> Result<&'a [u8], fatbin::Error> {
+        // SAFETY: `new` was promised a whole image.
+        unsafe { image_at(self.0.as_ptr()) }
+    }
+
+    /// The module that the image points to, if it is a fatbin wrapper.
+    pub fn unwrapped(self) -> Result<fatbin::Module<'a>, fatbin::Error> {
+        let wrapper = Wrapper::parse(self.bytes()?)?;
+        // SAFETY: `new` was promised that the wrapper's addresses are valid.
+        unsafe { unwrap(wrapper) }
     }
 }
 
@@ -57,7 +81,7 @@ pub fn read_file(path: &CStr) -> Result<Vec<u8>, Failure> {
 
 /// # Safety
 /// `start` must point to a whole image or a C string, which lasts for `'a`.
-pub unsafe fn image_at<'a>(start: *const u8) -> Result<&'a [u8], fatbin::Error> {
+unsafe fn image_at<'a>(start: *const u8) -> Result<&'a [u8], fatbin::Error> {
     // SAFETY: `image_length` asks only for bytes that those before them promise.
     let prefix = |length| unsafe { std::slice::from_raw_parts(start, length) };
     // SAFETY: what has no length of its own is a C string.
@@ -67,7 +91,7 @@ pub unsafe fn image_at<'a>(start: *const u8) -> Result<&'a [u8], fatbin::Error> 
 
 /// # Safety
 /// The wrapper's addresses must be as [`Wrapper`] describes them, and last for `'a`.
-pub unsafe fn unwrap<'a>(wrapper: Wrapper) -> Result<fatbin::Module<'a>, fatbin::Error> {
+unsafe fn unwrap<'a>(wrapper: Wrapper) -> Result<fatbin::Module<'a>, fatbin::Error> {
     // SAFETY: each address is of a fatbin, by the caller's promise.
     let parse = |address: u64| Fatbin::parse(unsafe { image_at(address as _) }?);
     // SAFETY: the array ends with a null address, and is not read past it.

@@ -150,12 +150,20 @@ extern "C" fn context_id(context: Handle<Context>, id: Out<u64>) -> u32 {
     boundary::call("cuCtxGetId", false, || context::id(context, id))
 }
 
-extern "C" fn load_module(module: Out<Handle<Module>>, wrapper: In<c_void>) -> u32 {
-    boundary::call("the runtime's module load", false, || module::load_for_runtime(module, wrapper))
+/// # Safety
+/// The image must be whole, as for `cuModuleLoadData`.
+unsafe extern "C" fn load_module(module: Out<Handle<Module>>, wrapper: In<c_void>) -> u32 {
+    // SAFETY: the caller promises a whole image.
+    boundary::call("the runtime's module load", false, || unsafe {
+        module::load_for_runtime(module, wrapper)
+    })
 }
 
-extern "C" fn load_fatbin(fatbin: In<c_void>, module: Out<Handle<Module>>) -> u32 {
-    load_module(module, fatbin)
+/// # Safety
+/// The image must be whole, as for `cuModuleLoadData`.
+unsafe extern "C" fn load_fatbin(fatbin: In<c_void>, module: Out<Handle<Module>>) -> u32 {
+    // SAFETY: the caller promises a whole image.
+    unsafe { load_module(module, fatbin) }
 }
 
 /// Flags by which a profiler would ask to hear of the runtime's calls. All stay 0.

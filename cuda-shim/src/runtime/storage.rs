@@ -13,9 +13,17 @@ pub(super) static TABLE: [Address; 4] =
 
 const NAME: &str = "the runtime's context storage";
 
-extern "C" fn store(context: Handle<Context>, key: usize, value: usize, destructor: Destructor) -> u32 {
+/// # Safety
+/// `destructor` must take the context's handle, `key` and `value`.
+unsafe extern "C" fn store(
+    context: Handle<Context>,
+    key: usize,
+    value: usize,
+    destructor: Destructor,
+) -> u32 {
     boundary::call(NAME, false, || {
-        context::given_or_current(context)?.storage.insert(key, value, destructor);
+        // SAFETY: the caller promises that the destructor takes these arguments.
+        unsafe { context::given_or_current(context)?.storage.insert(key, value, destructor) };
         Ok(())
     })
 }

@@ -10,6 +10,7 @@ use crate::handle::Handle;
 use simcore::device::{self as sim, Attribute, Buffer, Completion, Place, Shape};
 use simcore::memory::{Memory, is_device_address};
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 
 /// One end of a copy, with its `CUmemorytype`.
@@ -22,10 +23,12 @@ impl End {
         Ok(Self(DEVICE, array.value()?.place(start, size)?))
     }
 
-    fn buffer(self, memory: &Memory, shape: Shape, is_target: bool) -> Result<Buffer> {
+    /// # Safety
+    /// An end that is in no allocation must be valid host memory for as long as the buffer exists.
+    unsafe fn buffer(self, memory: &Memory, shape: Shape, is_target: bool) -> Result<Buffer> {
         let buffer = match self {
             Self(DEVICE, place) => Buffer::allocated(memory, place, shape),
-            // SAFETY: the API requires a host pointer to be valid for the copy, and the buffer ends with the call.
+            // SAFETY: the caller promises that the host memory is valid.
             Self(HOST | UNIFIED, place) => unsafe { Buffer::anywhere(memory, place, shape) },
             _ => return Err(Error::INVALID_VALUE),
         };
@@ -38,8 +41,12 @@ impl End {
 }
 
 /// The target's and the source's.
-pub fn buffers(memory: &Memory, target: End, source: End, shape: Shape) -> Result<(Buffer, Buffer)> {
-    let buffers = (target.buffer(memory, shape, true)?, source.buffer(memory, shape, false)?);
+///
+/// # Safety
+/// An end that is in no allocation must be valid host memory for as long as the buffers exist.
+pub unsafe fn buffers(memory: &Memory, target: End, source: End, shape: Shape) -> Result<(Buffer, Buffer)> {
+    // SAFETY: the caller promises that the host memory is valid.
+    let buffers = unsafe { (target.buffer(memory, shape, true)?, source.buffer(memory, shape, false)?) };
     let [width, rows, slices] = shape.sides();
     // A copy onto itself changes nothing.
     if rows == 1 && slices == 1 && (1..width).contains(&target.1.address.abs_diff(source.1.address)) {
@@ -155,22 +162,6 @@ impl Copy3D {
         Ok((self.target.end(self, max_pitch)?, self.source.end(self, max_pitch)?, shape))
     }
 
-    fn buffers(&self) -> Result<(Buffer, Buffer)> {
-        let ((target, source, shape), memory) = (self.ends()?, &driver()?.memory);
-        let shape = shape.ok_or(Error::INVALID_VALUE)?;
-        buffers(memory, target, source, shape)
-    }
-
-    pub fn check(&self) -> Result {
-        self.buffers().map(drop)
-    }
-
-    /// As a node of a graph.
-    pub fn enqueue(&self, stream: &Arc<sim::Stream>) -> Result {
-        let (target, source) = self.buffers()?;
-        Ok(stream.copy(target, source, Completion::Deferred)?)
-    }
-
     pub fn is_linear(&self) -> bool {
         self.height <= 1 && self.depth <= 1
     }
@@ -208,5 +199,41 @@ impl fmt::Display for Copy3D {
         self.ends().map_or(Ok(()), |(target, source, _)| {
             write!(f, " from {:#x} to {:#x}", source.1.address, target.1.address)
         })
+    }
+}
+
+/// The copy that a node of a graph makes.
+#[derive(Clone)]
+pub struct CopyNode(Box<Copy3D>);
+
+impl CopyNode {
+    /// # Safety
+    /// An end that is in no allocation must be valid host memory whenever this node or a clone is checked or runs.
+    pub unsafe fn new(copy: Copy3D) -> Self {
+        Self(Box::new(copy))
+    }
+
+    fn buffers(&self) -> Result<(Buffer, Buffer)> {
+        let ((target, source, shape), memory) = (self.ends()?, &driver()?.memory);
+        let shape = shape.ok_or(Error::INVALID_VALUE)?;
+        // SAFETY: `new` was promised that the host memory is valid now.
+        unsafe { buffers(memory, target, source, shape) }
+    }
+
+    pub fn checked(self) -> Result<Self> {
+        self.buffers().map(|_| self)
+    }
+
+    pub fn enqueue(&self, stream: &Arc<sim::Stream>) -> Result {
+        let (target, source) = self.buffers()?;
+        Ok(stream.copy(target, source, Completion::Deferred)?)
+    }
+}
+
+impl Deref for CopyNode {
+    type Target = Copy3D;
+
+    fn deref(&self) -> &Copy3D {
+        &self.0
     }
 }

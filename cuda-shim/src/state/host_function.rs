@@ -1,6 +1,6 @@
 //! The program's functions that run on the host, in a stream's order.
 
-use crate::error::{Result, require};
+use crate::error::{Error, Result};
 use crate::{report, thread};
 use simcore::device as sim;
 use std::ffi::c_void;
@@ -19,19 +19,32 @@ pub fn run_on_host(stream: &Arc<sim::Stream>, task: impl FnOnce(Result) + Send +
 /// `CUDA_HOST_NODE_PARAMS`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct HostCall {
+pub struct HostParameters {
     pub function: HostFunction,
     pub data: usize,
 }
 
+/// A host function with the data that it may be called with.
+#[derive(Clone, Copy)]
+pub struct HostCall {
+    function: unsafe extern "C" fn(*mut c_void),
+    data: usize,
+}
+
 impl HostCall {
-    pub fn check(&self) -> Result {
-        require(self.function.is_some())
+    /// # Safety
+    /// The function must take the data, on any thread, whenever this or a copy of it is called.
+    pub unsafe fn new(HostParameters { function, data }: HostParameters) -> Result<Self> {
+        Ok(Self { function: function.ok_or(Error::INVALID_VALUE)?, data })
+    }
+
+    pub fn parameters(self) -> HostParameters {
+        HostParameters { function: Some(self.function), data: self.data }
     }
 
     pub fn call(self) {
-        // SAFETY: the program gave this function to be called with this pointer.
-        self.function.inspect(|function| unsafe { function(self.data as _) });
+        // SAFETY: `new` was promised that the function takes this data.
+        unsafe { (self.function)(self.data as _) }
     }
 
     pub fn enqueue(self, stream: &Arc<sim::Stream>) -> Result {

@@ -34,7 +34,7 @@ pub struct Link {
 object!(Link);
 
 pub struct State {
-    pub reports: Reports,
+    pub reports: Reports<'static>,
     pub units: Vec<String>,
     /// Each result lasts as long as the link.
     pub results: Vec<Vec<u8>>,

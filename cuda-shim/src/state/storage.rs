@@ -10,7 +10,9 @@ pub type Destructor = Option<unsafe extern "C" fn(u64, usize, usize)>;
 pub struct Storage(RwLock<BTreeMap<usize, (usize, Destructor)>>);
 
 impl Storage {
-    pub fn insert(&self, key: usize, value: usize, destructor: Destructor) {
+    /// # Safety
+    /// `destructor` must take the context's handle, `key` and `value`, until the key is removed.
+    pub unsafe fn insert(&self, key: usize, value: usize, destructor: Destructor) {
         self.0.write().insert(key, (value, destructor));
     }
 
@@ -27,7 +29,7 @@ impl Storage {
         let entries = self.0.read().clone();
         for (key, (value, destructor)) in entries {
             if let Some(destructor) = destructor {
-                // SAFETY: the runtime stored this function to be called in this way.
+                // SAFETY: `insert` was promised that the function can be called in this way.
                 unsafe { destructor(context, key, value) };
             }
             self.0.write().remove(&key);

@@ -16,7 +16,7 @@ use std::sync::Arc;
 #[repr(C)]
 pub struct AllocationParameters {
     properties: Properties,
-    accesses: In<Access>,
+    accesses: *const Access,
     access_count: usize,
     size: u64,
     address: u64,
@@ -25,21 +25,27 @@ pub struct AllocationParameters {
 impl AllocationParameters {
     pub fn of(allocation: &GraphAllocation) -> Self {
         let GraphAllocation { properties, size, .. } = *allocation;
-        Self { properties, accesses: In::NULL, access_count: 0, size, address: allocation.address() }
+        Self { properties, accesses: std::ptr::null(), access_count: 0, size, address: allocation.address() }
     }
 
-    pub fn allocation(self) -> Result<Arc<GraphAllocation>> {
+    /// # Safety
+    /// The parameters must point to as many access descriptors as they count.
+    pub unsafe fn allocation(self) -> Result<Arc<GraphAllocation>> {
         let rights = Rights::full_for([Party::Device(self.properties.plain_device()? as u32)]);
-        access::grants(self.accesses, self.access_count)?
-            .into_iter()
-            .for_each(|(party, access)| rights.set(party, access));
+        // SAFETY: the caller promises that many descriptors.
+        let grants = unsafe { access::grants(In::new(self.accesses), self.access_count) }?;
+        grants.into_iter().for_each(|(party, access)| rights.set(party, access));
         GraphAllocation::new(self.properties, self.size, rights)
     }
 
     /// Makes the allocation, and tells the program its address.
-    pub fn allocate(params: Out<Self>) -> Result<Operation> {
+    ///
+    /// # Safety
+    /// The parameters must point to as many access descriptors as they count.
+    pub unsafe fn allocate(params: Out<Self>) -> Result<Operation> {
         let given = params.get()?;
-        let allocation = given.allocation()?;
+        // SAFETY: the caller promises the array of access descriptors.
+        let allocation = unsafe { given.allocation() }?;
         params.set(Self { address: allocation.address(), ..given })?;
         Ok(Operation::Allocate(allocation))
     }

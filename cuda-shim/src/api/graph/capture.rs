@@ -17,7 +17,7 @@ pub fn begin_v2(stream: Handle<Stream>, mode: u32) -> Result {
     capture::begin(&*stream::resolve(stream)?, mode, None)
 }
 
-pub fn begin_into(
+pub unsafe fn begin_into(
     stream: Handle<Stream>,
     graph: Handle<Graph>,
     after: Nodes,
@@ -26,7 +26,8 @@ pub fn begin_into(
     mode: u32,
 ) -> Result {
     let graph = graph.get()?;
-    let frontier = dependencies(&graph, after, data, count)?;
+    // SAFETY: the manual requires arrays of `count` elements.
+    let frontier = unsafe { dependencies(&graph, after, data, count) }?;
     capture::begin(&*stream::resolve(stream)?, mode, Some((graph, frontier)))
 }
 
@@ -79,7 +80,7 @@ pub fn status(stream: Handle<Stream>, status: Out<u32>) -> Result {
     info(stream, status, Out::DECLINED)
 }
 
-pub fn update_dependencies_v2(
+pub unsafe fn update_dependencies_v2(
     stream: Handle<Stream>,
     after: Nodes,
     data: In<EdgeData>,
@@ -89,11 +90,15 @@ pub fn update_dependencies_v2(
     const SET: u32 = 1;
     require(flags <= SET)?;
     let stream = stream::resolve(stream)?;
-    capture::update_dependencies(&stream, flags == SET, |graph| dependencies(graph, after, data, count))
+    // SAFETY: the manual requires arrays of `count` elements.
+    capture::update_dependencies(&stream, flags == SET, |graph| unsafe {
+        dependencies(graph, after, data, count)
+    })
 }
 
-pub fn update_dependencies(stream: Handle<Stream>, after: Nodes, count: usize, flags: u32) -> Result {
-    update_dependencies_v2(stream, after, In::NULL, count, flags)
+pub unsafe fn update_dependencies(stream: Handle<Stream>, after: Nodes, count: usize, flags: u32) -> Result {
+    // SAFETY: the manual requires arrays of `count` elements.
+    unsafe { update_dependencies_v2(stream, after, In::NULL, count, flags) }
 }
 
 pub fn exchange_mode(mode: Out<u32>) -> Result {

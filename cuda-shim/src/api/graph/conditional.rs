@@ -1,7 +1,7 @@
 //! Graph management: conditional handles and conditional nodes.
 
 use crate::error::{Error, Result, require};
-use crate::ffi::{In, Out};
+use crate::ffi::Out;
 use crate::handle::Handle;
 use crate::state::context::{self, Context};
 use crate::state::graph::Graph;
@@ -20,7 +20,7 @@ pub struct ConditionalParameters {
     handle: u64,
     kind: u32,
     size: u32,
-    bodies: In<Handle<Graph>>,
+    bodies: *const Handle<Graph>,
     context: Handle<Context>,
 }
 
@@ -47,7 +47,7 @@ impl ConditionalParameters {
             handle: conditional.condition.handle(),
             kind: conditional.kind,
             size: conditional.handles.len() as u32,
-            bodies: In::lasting(conditional.handles.as_ptr()),
+            bodies: conditional.handles.as_ptr(),
             context: conditional.condition.context,
         }
     }

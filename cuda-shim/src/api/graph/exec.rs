@@ -37,7 +37,7 @@ pub fn instantiate(exec: Out<Handle<Exec>>, graph: Handle<Graph>, flags: u64) ->
     instantiate_noting(exec, graph, flags, &mut Flaw(0, Handle::NULL))
 }
 
-pub fn instantiate_with_log(
+pub unsafe fn instantiate_with_log(
     exec: Out<Handle<Exec>>,
     graph: Handle<Graph>,
     error_node: Out<Handle<Node>>,
@@ -47,7 +47,8 @@ pub fn instantiate_with_log(
     let mut flaw = Flaw(0, Handle::NULL);
     let result = instantiate_noting(exec, graph, 0, &mut flaw);
     error_node.set_optional(flaw.1);
-    _ = log.set_text(log_bytes, "");
+    // SAFETY: the manual requires a buffer of `log_bytes` bytes.
+    _ = unsafe { log.set_text(log_bytes, "") };
     result
 }
 
@@ -109,7 +110,7 @@ pub fn update_v2(exec: Handle<Exec>, graph: Handle<Graph>, result: Out<UpdateRes
 
 pub fn update(exec: Handle<Exec>, graph: Handle<Graph>, node: Out<Handle<Node>>, result: Out<u32>) -> Result {
     let mut info = UpdateResult::at(UpdateResult::ERROR, Handle::NULL);
-    let done = Out::lend(&mut info, |info| update_v2(exec, graph, info));
+    let done = update_v2(exec, graph, Out::from(&mut info));
     node.set_optional(info.node);
     result.set_optional(info.result);
     done
@@ -142,12 +143,14 @@ fn replace(
     })
 }
 
-pub fn set<P: Parameters>(exec: Handle<Exec>, node: Handle<Node>, params: In<P>) -> Result {
-    set_given(exec, node, params.get()?)
+pub unsafe fn set<P: Parameters>(exec: Handle<Exec>, node: Handle<Node>, params: In<P>) -> Result {
+    // SAFETY: the manual requires the parameters to be valid for such a node.
+    unsafe { set_given(exec, node, params.get()?) }
 }
 
-pub fn set_given<P: Parameters>(exec: Handle<Exec>, node: Handle<Node>, params: P) -> Result {
-    replace(exec, node, |old| params.operation(Some(old)))
+pub unsafe fn set_given<P: Parameters>(exec: Handle<Exec>, node: Handle<Node>, params: P) -> Result {
+    // SAFETY: the manual requires the parameters to be valid for such a node.
+    replace(exec, node, |old| unsafe { params.operation(Some(old)) })
 }
 
 pub fn set_child(exec: Handle<Exec>, node: Handle<Node>, graph: Handle<Graph>) -> Result {
@@ -160,11 +163,16 @@ pub fn set_child(exec: Handle<Exec>, node: Handle<Node>, graph: Handle<Graph>) -
     })
 }
 
-pub fn set_any(exec: Handle<Exec>, node: Handle<Node>, params: In<parameters::AnyParameters>) -> Result {
+pub unsafe fn set_any(
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    params: In<parameters::AnyParameters>,
+) -> Result {
     let params = params.get()?;
     match params.kind()? {
-        Kind::Graph => set_child(exec, node, params.read::<parameters::Child>().graph),
-        _ => replace(exec, node, |old| params.operation(Some(old))),
+        Kind::Graph => set_child(exec, node, params.child().graph),
+        // SAFETY: the manual requires the parameters to be valid for such a node.
+        _ => replace(exec, node, |old| unsafe { params.operation(Some(old)) }),
     }
 }
 

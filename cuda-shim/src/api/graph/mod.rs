@@ -18,20 +18,33 @@ use crate::state::capturing::{Dependency, EdgeData};
 use crate::state::graph::{Graph, Node};
 use std::collections::BTreeSet;
 
-pub type Nodes = In<Handle<Node>>;
+pub type Nodes<'a> = In<'a, Handle<Node>>;
 
 /// Reads a list of `count` distinct nodes of `graph`, with the data of their edges.
-fn dependencies(graph: &Graph, nodes: Nodes, data: In<EdgeData>, count: usize) -> Result<Vec<Dependency>> {
+///
+/// # Safety
+/// `nodes` and `data` must each be null or have `count` elements.
+unsafe fn dependencies(
+    graph: &Graph,
+    nodes: Nodes,
+    data: In<EdgeData>,
+    count: usize,
+) -> Result<Vec<Dependency>> {
     let mut seen = BTreeSet::new();
     let dependency = |(index, &node)| {
-        let dependency = (graph.number_of(node)?, edge_data(data, index)?);
+        // SAFETY: the caller promises that the array is long enough.
+        let dependency = (graph.number_of(node)?, unsafe { edge_data(data, index) }?);
         require(seen.insert(dependency)).map(|()| dependency)
     };
-    nodes.slice(count)?.iter().enumerate().map(dependency).collect()
+    // SAFETY: the caller promises that the array is long enough.
+    unsafe { nodes.slice(count) }?.iter().enumerate().map(dependency).collect()
 }
 
-fn edge_data(data: In<EdgeData>, index: usize) -> Result<EdgeData> {
-    let data = if data.is_null() { EdgeData::default() } else { data.at(index)? };
+/// # Safety
+/// `data` must be null, or have more than `index` elements.
+unsafe fn edge_data(data: In<EdgeData>, index: usize) -> Result<EdgeData> {
+    // SAFETY: the caller promises that the array is long enough.
+    let data = if data.is_null() { EdgeData::default() } else { unsafe { data.at(index) }? };
     require(matches!(data, [0..=2, 0, 0 | 1, 0, 0, 0, 0, 0])).map(|()| data)
 }
 

@@ -12,49 +12,59 @@ use crate::state::capturing::EdgeData;
 use crate::state::context::{self, Context};
 use crate::state::graph::operation::{Kind, Operation};
 use crate::state::graph::{Graph, Node};
-use crate::state::host_function::HostCall;
+use crate::state::host_function::HostParameters;
 use crate::state::launch::KernelCall;
 use crate::state::launch_attributes::AttributeValue;
 use std::sync::Arc;
 
-fn union_of<P>(params: Out<AnyParameters>) -> Result<Out<P>> {
-    Ok(params.typed::<u8>().offset(std::mem::offset_of!(AnyParameters, union))?.typed())
+/// The place of the union's member of type `P`.
+///
+/// # Safety
+/// `P` must be the type of one of the union's members.
+unsafe fn union_of<P>(params: Out<AnyParameters>) -> Result<Out<P>> {
+    // SAFETY: the union is inside the structure, and any bits are a value of it.
+    Ok(unsafe { params.cast::<u8>().offset(std::mem::offset_of!(AnyParameters, union))?.cast() })
 }
 
-fn add_with(
+/// # Safety
+/// `after` must have `count` nodes, and `data` must be null or have as many elements.
+unsafe fn add_with(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     (after, data, count): (Nodes, In<EdgeData>, usize),
     make: impl FnOnce(&Arc<Graph>) -> Result<Operation>,
 ) -> Result {
     let graph = graph.get()?;
-    let dependencies = dependencies(&graph, after, data, count)?;
+    // SAFETY: the caller promises `count` elements.
+    let dependencies = unsafe { dependencies(&graph, after, data, count) }?;
     node.set_with(|| Ok(graph.add(make(&graph)?, dependencies)?.0))
 }
 
-pub fn add<P: Parameters>(
+pub unsafe fn add<P: Parameters>(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     params: In<P>,
 ) -> Result {
-    add_given(node, graph, after, count, params.get()?)
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add_given(node, graph, after, count, params.get()?) }
 }
 
 /// For parameters that are passed by value.
-pub fn add_given<P: Parameters>(
+pub unsafe fn add_given<P: Parameters>(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     params: P,
 ) -> Result {
-    add_with(node, graph, (after, In::NULL, count), |_| params.operation(None))
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add_with(node, graph, (after, In::NULL, count), |_| params.operation(None)) }
 }
 
 /// Memory is the same from every context, so a copy or a fill needs its own only to be a valid one.
-pub fn add_in_context<P: Parameters>(
+pub unsafe fn add_in_context<P: Parameters>(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
@@ -63,36 +73,42 @@ pub fn add_in_context<P: Parameters>(
     context: Handle<Context>,
 ) -> Result {
     context::given_or_current(context)?;
-    add(node, graph, after, count, params)
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add(node, graph, after, count, params) }
 }
 
-pub fn add_empty(node: Out<Handle<Node>>, graph: Handle<Graph>, after: Nodes, count: usize) -> Result {
-    add_with(node, graph, (after, In::NULL, count), |_| Ok(Operation::Empty))
+pub unsafe fn add_empty(node: Out<Handle<Node>>, graph: Handle<Graph>, after: Nodes, count: usize) -> Result {
+    // SAFETY: the manual requires `count` dependencies.
+    unsafe { add_with(node, graph, (after, In::NULL, count), |_| Ok(Operation::Empty)) }
 }
 
-pub fn add_child(
+pub unsafe fn add_child(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     child: Handle<Graph>,
 ) -> Result {
-    add_with(node, graph, (after, In::NULL, count), |graph| {
-        Child { graph: child, ownership: 0 }.embed_in(graph)
-    })
+    // SAFETY: the manual requires `count` dependencies.
+    unsafe {
+        add_with(node, graph, (after, In::NULL, count), |graph| {
+            Child { graph: child, ownership: 0 }.embed_in(graph)
+        })
+    }
 }
 
-pub fn add_allocation(
+pub unsafe fn add_allocation(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     params: Out<AllocationParameters>,
 ) -> Result {
-    add_with(node, graph, (after, In::NULL, count), |_| AllocationParameters::allocate(params))
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add_with(node, graph, (after, In::NULL, count), |_| AllocationParameters::allocate(params)) }
 }
 
-pub fn add_any_v2(
+pub unsafe fn add_any_v2(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
@@ -101,23 +117,27 @@ pub fn add_any_v2(
     params: Out<AnyParameters>,
 ) -> Result {
     let given = params.get()?;
-    add_with(node, graph, (after, data, count), |graph| match given.kind()? {
-        Kind::Graph => given.read::<Child>().embed_in(graph),
-        Kind::MemAlloc => AllocationParameters::allocate(union_of(params)?),
-        Kind::MemFree => given.read::<Freed>().operation(None),
-        Kind::Conditional => ConditionalParameters::create(union_of(params)?, graph),
-        _ => given.operation(None),
-    })
+    // SAFETY: the manual requires `count` dependencies, and the member of the union that the kind names.
+    unsafe {
+        add_with(node, graph, (after, data, count), |graph| match given.kind()? {
+            Kind::Graph => given.child().embed_in(graph),
+            Kind::MemAlloc => AllocationParameters::allocate(union_of(params)?),
+            Kind::MemFree => given.read::<Freed>().operation(None),
+            Kind::Conditional => ConditionalParameters::create(union_of(params)?, graph),
+            _ => given.operation(None),
+        })
+    }
 }
 
-pub fn add_any(
+pub unsafe fn add_any(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     params: Out<AnyParameters>,
 ) -> Result {
-    add_any_v2(node, graph, after, In::NULL, count, params)
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add_any_v2(node, graph, after, In::NULL, count, params) }
 }
 
 pub fn kind(node: Handle<Node>, kind: Out<u32>) -> Result {
@@ -137,26 +157,31 @@ pub fn get_any(node: Handle<Node>, params: Out<AnyParameters>) -> Result {
     const INVALID_OWNERSHIP: i32 = -1;
     let operation = node.operation()?;
     params.set(AnyParameters { kind: operation.kind() as u32, _reserved: [0; 3], union: [0; 30] })?;
-    match operation {
-        Operation::Kernel(_) => get::<KernelV2>(node, union_of(params)?),
-        Operation::Copy(copy) => union_of(params)?.set(CopyInContext {
-            flags: [0; 2],
-            context: context::CURRENT.get(),
-            copy: *copy,
-        }),
-        Operation::Fill(fill) => {
-            union_of(params)?.set(FillInContext { fill, context: context::CURRENT.get() })
+    // SAFETY: each arm writes the member of the union that is for its kind of node.
+    unsafe {
+        match operation {
+            Operation::Kernel(_) => get::<KernelV2>(node, union_of(params)?),
+            Operation::Copy(copy) => union_of(params)?.set(CopyInContext {
+                flags: [0; 2],
+                context: context::CURRENT.get(),
+                copy: *copy,
+            }),
+            Operation::Fill(fill) => {
+                union_of(params)?.set(FillInContext { fill, context: context::CURRENT.get() })
+            }
+            Operation::Host(_) => get::<HostParameters>(node, union_of(params)?),
+            Operation::Child(child) => {
+                union_of(params)?.set(Child { graph: child.handle, ownership: INVALID_OWNERSHIP })
+            }
+            Operation::Empty => Ok(()),
+            Operation::Wait(event) | Operation::Record(event) => union_of(params)?.set(event),
+            Operation::Allocate(_) => get::<AllocationParameters>(node, union_of(params)?),
+            Operation::Free(_) => get::<Freed>(node, union_of(params)?),
+            Operation::Memory(_) => get::<BatchParameters>(node, union_of(params)?),
+            Operation::Conditional(conditional) => {
+                union_of(params)?.set(ConditionalParameters::of(&conditional))
+            }
         }
-        Operation::Host(_) => get::<HostCall>(node, union_of(params)?),
-        Operation::Child(child) => {
-            union_of(params)?.set(Child { graph: child.handle, ownership: INVALID_OWNERSHIP })
-        }
-        Operation::Empty => Ok(()),
-        Operation::Wait(event) | Operation::Record(event) => union_of(params)?.set(event),
-        Operation::Allocate(_) => get::<AllocationParameters>(node, union_of(params)?),
-        Operation::Free(_) => get::<Freed>(node, union_of(params)?),
-        Operation::Memory(_) => get::<BatchParameters>(node, union_of(params)?),
-        Operation::Conditional(conditional) => union_of(params)?.set(ConditionalParameters::of(&conditional)),
     }
 }
 
@@ -169,19 +194,22 @@ fn replace(node: Handle<Node>, make: impl FnOnce(&Operation) -> Result<Operation
     Ok(())
 }
 
-pub fn set<P: Parameters>(node: Handle<Node>, params: In<P>) -> Result {
-    set_given(node, params.get()?)
+pub unsafe fn set<P: Parameters>(node: Handle<Node>, params: In<P>) -> Result {
+    // SAFETY: the manual requires the parameters to be valid for such a node.
+    unsafe { set_given(node, params.get()?) }
 }
 
-pub fn set_given<P: Parameters>(node: Handle<Node>, params: P) -> Result {
-    replace(node, |old| params.operation(Some(old)))
+pub unsafe fn set_given<P: Parameters>(node: Handle<Node>, params: P) -> Result {
+    // SAFETY: the manual requires the parameters to be valid for such a node.
+    replace(node, |old| unsafe { params.operation(Some(old)) })
 }
 
-pub fn set_any(node: Handle<Node>, params: In<AnyParameters>) -> Result {
+pub unsafe fn set_any(node: Handle<Node>, params: In<AnyParameters>) -> Result {
     let params = params.get()?;
     replace(node, |old| match (old, params.kind()?) {
-        (Operation::Child(_), Kind::Graph) => params.read::<Child>().embed_in(&node.graph()?),
-        _ => params.operation(Some(old)),
+        (Operation::Child(_), Kind::Graph) => params.child().embed_in(&node.graph()?),
+        // SAFETY: the manual requires the parameters to be valid for such a node.
+        _ => unsafe { params.operation(Some(old)) },
     })
 }
 

@@ -1,28 +1,32 @@
 //! The C structures that describe each kind of node, and their conversion to and from operations.
 
 use super::allocation::AllocationParameters;
-use crate::api::arguments::{Arguments, Extra, Given, kernel_call};
+use crate::api::arguments::{Given, kernel_call};
 use crate::api::memory_operation::BatchParameters;
 use crate::error::{Error, Result, require};
 use crate::ffi::In;
 use crate::handle::Handle;
 use crate::report;
 use crate::state::context::{self, Context};
-use crate::state::copy::Copy3D;
+use crate::state::copy::{Copy3D, CopyNode};
 use crate::state::event::Event;
 use crate::state::fill::Fill;
 use crate::state::function::{self, Function};
 use crate::state::graph::operation::{Kind, Operation};
 use crate::state::graph::{Graph, allocation};
-use crate::state::host_function::HostCall;
+use crate::state::host_function::{HostCall, HostParameters};
 use crate::state::launch::{self, KernelCall};
 use crate::state::library::Kernel;
+use std::ffi::c_void;
 use std::sync::Arc;
 
 /// A C structure that describes one kind of node.
 pub trait Parameters: Copy {
-    /// `old` is the operation that it is to replace.
-    fn operation(self, old: Option<&Operation>) -> Result<Operation>;
+    /// The operation that it describes. `old` is the one that this is to replace.
+    ///
+    /// # Safety
+    /// Its pointers, host addresses and functions must be as the manual requires for such a node.
+    unsafe fn operation(self, old: Option<&Operation>) -> Result<Operation>;
 
     /// `None` for an operation of another kind. Pointers in it last as long as the operation.
     fn of(operation: &Operation) -> Option<Self>;
@@ -36,8 +40,8 @@ pub struct KernelV1 {
     grid: [u32; 3],
     block: [u32; 3],
     shared_bytes: u32,
-    arguments: Arguments,
-    extra: Extra,
+    arguments: *const *const u8,
+    extra: *const *const c_void,
 }
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2` and `_v3`.
@@ -50,19 +54,18 @@ pub struct KernelV2 {
 }
 
 impl Parameters for KernelV2 {
-    fn operation(self, old: Option<&Operation>) -> Result<Operation> {
+    unsafe fn operation(self, old: Option<&Operation>) -> Result<Operation> {
         let KernelV1 { function, grid, block, shared_bytes, arguments, extra } = self.v1;
         let handle = if function.is_null() { Handle::from_bits(self.kernel.bits()) } else { function };
         require(!handle.is_null())?;
         let function = function::resolve_in(handle, || context::given_or_current(self.context)?.usable())?;
         let attributes =
             if let Some(Operation::Kernel(old)) = old { old.call.attributes.clone() } else { Vec::new() };
-        let call = kernel_call(
-            function,
-            launch::shaped(grid, block, shared_bytes),
-            attributes,
-            Given::Pointers(arguments, extra),
-        )?;
+        let launch = launch::shaped(grid, block, shared_bytes);
+        // SAFETY: the caller promises that the arguments are as a launch of this kernel requires.
+        let call = unsafe {
+            kernel_call(function, launch, attributes, Given::Pointers(In::new(arguments), In::new(extra)))
+        }?;
         call.clone().admit_as_node()?;
         Operation::kernel(call)
     }
@@ -71,17 +74,23 @@ impl Parameters for KernelV2 {
         let Operation::Kernel(node) = operation else { return None };
         let KernelCall { function, launch, .. } = &node.call;
         let [grid, block] = [launch.grid, launch.block].map(|size| [size.x, size.y, size.z]);
-        let (shared_bytes, arguments) =
-            (launch.dynamic_shared_bytes, In::lasting(node.arguments.as_ptr().cast()));
-        let v1 =
-            KernelV1 { function: function.handle, grid, block, shared_bytes, arguments, extra: In::NULL };
+        let (shared_bytes, arguments) = (launch.dynamic_shared_bytes, node.arguments.as_ptr().cast());
+        let v1 = KernelV1 {
+            function: function.handle,
+            grid,
+            block,
+            shared_bytes,
+            arguments,
+            extra: std::ptr::null(),
+        };
         Some(Self { v1, kernel: function.library_kernel(), context: function.module.context.handle })
     }
 }
 
 impl Parameters for KernelV1 {
-    fn operation(self, old: Option<&Operation>) -> Result<Operation> {
-        KernelV2 { v1: self, kernel: Handle::NULL, context: Handle::NULL }.operation(old)
+    unsafe fn operation(self, old: Option<&Operation>) -> Result<Operation> {
+        // SAFETY: the caller promises the same of these parameters.
+        unsafe { KernelV2 { v1: self, kernel: Handle::NULL, context: Handle::NULL }.operation(old) }
     }
 
     fn of(operation: &Operation) -> Option<Self> {
@@ -93,7 +102,7 @@ impl Parameters for KernelV1 {
 macro_rules! held_as_given {
     ($type:ty, $variant:ident, |$given:ident| $make:expr, |$held:ident| $read:expr) => {
         impl Parameters for $type {
-            fn operation(self, _: Option<&Operation>) -> Result<Operation> {
+            unsafe fn operation(self, _: Option<&Operation>) -> Result<Operation> {
                 let $given = self;
                 $make.map(Operation::$variant)
             }
@@ -115,18 +124,48 @@ pub struct Awaited(pub Handle<Event>);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Freed(u64);
+pub struct Freed(pub u64);
 
-held_as_given!(Copy3D, Copy, |copy| copy.check().map(|()| Box::new(copy)), |copy| **copy);
+held_as_given!(
+    Copy3D,
+    Copy,
+    |copy| {
+        // SAFETY: the caller of `operation` promises that the host memory is valid whenever the node runs.
+        unsafe { CopyNode::new(copy) }.checked()
+    },
+    |copy| **copy
+);
 held_as_given!(Fill, Fill, |fill| fill.check().map(|()| fill), |fill| *fill);
-held_as_given!(HostCall, Host, |call| call.check().map(|()| call), |call| *call);
+held_as_given!(
+    HostParameters,
+    Host,
+    |params| {
+        // SAFETY: the caller of `operation` promises that the function takes the data.
+        unsafe { HostCall::new(params) }
+    },
+    |call| call.parameters()
+);
 held_as_given!(Recorded, Record, |event| event.0.get().map(|_| event.0), |event| Self(*event));
 held_as_given!(Awaited, Wait, |event| event.0.get().map(|_| event.0), |event| Self(*event));
-held_as_given!(BatchParameters, Memory, |params| params.batch(), |batch| BatchParameters::of(batch));
+held_as_given!(
+    BatchParameters,
+    Memory,
+    |params| {
+        // SAFETY: the caller of `operation` promises the array of requests.
+        unsafe { params.batch() }
+    },
+    |batch| BatchParameters::of(batch)
+);
 held_as_given!(Freed, Free, |address| allocation::find(address.0), |allocation| Self(allocation.address()));
-held_as_given!(AllocationParameters, Allocate, |params| params.allocation(), |allocation| {
-    AllocationParameters::of(allocation)
-});
+held_as_given!(
+    AllocationParameters,
+    Allocate,
+    |params| {
+        // SAFETY: the caller of `operation` promises the array of access descriptors.
+        unsafe { params.allocation() }
+    },
+    |held| AllocationParameters::of(held)
+);
 
 /// `CUDA_MEMCPY_NODE_PARAMS`.
 #[derive(Clone, Copy)]
@@ -186,25 +225,40 @@ impl AnyParameters {
         }
     }
 
-    /// The member of the union that is a `P`, which is a C structure.
-    pub fn read<P: Copy>(&self) -> P {
+    /// Reads the union as a `P`.
+    ///
+    /// # Safety
+    /// `P` must be the type of one of the union's members.
+    pub unsafe fn read<P: Copy>(&self) -> P {
         const { assert!(size_of::<P>() <= size_of::<[u64; 30]>()) };
-        // SAFETY: it fits, and any bits are a value of a C structure.
+        // SAFETY: it fits, and the members hold only numbers, raw pointers and optional functions.
         unsafe { self.union.as_ptr().cast::<P>().read() }
     }
 
-    /// For the kinds of node whose parameters can be set.
-    pub fn operation(&self, old: Option<&Operation>) -> Result<Operation> {
-        match self.kind()? {
-            Kind::Kernel => self.read::<KernelV2>().operation(old),
-            Kind::Memcpy => self.read::<CopyInContext>().copy.operation(old),
-            Kind::Memset => self.read::<Fill>().operation(old),
-            Kind::Host => self.read::<HostCall>().operation(old),
-            Kind::Empty => Ok(Operation::Empty),
-            Kind::WaitEvent => self.read::<Awaited>().operation(old),
-            Kind::EventRecord => self.read::<Recorded>().operation(old),
-            Kind::BatchMemOp => self.read::<BatchParameters>().operation(old),
-            Kind::Graph | Kind::MemAlloc | Kind::MemFree | Kind::Conditional => Err(Error::NOT_SUPPORTED),
+    /// The graph of a child graph node.
+    pub fn child(&self) -> Child {
+        // SAFETY: this is a member of the union.
+        unsafe { self.read() }
+    }
+
+    /// The operation that it describes, if it is of a kind whose parameters can be set.
+    ///
+    /// # Safety
+    /// The member for its kind must be as [`Parameters::operation`] requires.
+    pub unsafe fn operation(&self, old: Option<&Operation>) -> Result<Operation> {
+        // SAFETY: each arm reads the member for its kind, which the caller promises is valid.
+        unsafe {
+            match self.kind()? {
+                Kind::Kernel => self.read::<KernelV2>().operation(old),
+                Kind::Memcpy => self.read::<CopyInContext>().copy.operation(old),
+                Kind::Memset => self.read::<Fill>().operation(old),
+                Kind::Host => self.read::<HostParameters>().operation(old),
+                Kind::Empty => Ok(Operation::Empty),
+                Kind::WaitEvent => self.read::<Awaited>().operation(old),
+                Kind::EventRecord => self.read::<Recorded>().operation(old),
+                Kind::BatchMemOp => self.read::<BatchParameters>().operation(old),
+                Kind::Graph | Kind::MemAlloc | Kind::MemFree | Kind::Conditional => Err(Error::NOT_SUPPORTED),
+            }
         }
     }
 }

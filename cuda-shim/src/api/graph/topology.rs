@@ -24,15 +24,20 @@ fn give_list<T: Copy>(
     count.set(capacity.min(items.len()))
 }
 
-fn give_edge_data(out: Out<EdgeData>, index: usize, data: EdgeData) -> Result {
+/// # Safety
+/// `out` must be null, or have more than `index` elements.
+unsafe fn give_edge_data(out: Out<EdgeData>, index: usize, data: EdgeData) -> Result {
     match out.is_null() {
-        false => out.offset(index)?.set(data),
+        // SAFETY: the caller promises that the array is long enough.
+        false => unsafe { out.offset(index) }?.set(data),
         true if data == EdgeData::default() => Ok(()),
         true => Err(Error::LOSSY_QUERY),
     }
 }
 
-fn give_nodes(
+/// # Safety
+/// Each array must be null, or have room for as many elements as `count` holds.
+unsafe fn give_nodes(
     items: &[(Handle<Node>, EdgeData)],
     nodes: Out<Handle<Node>>,
     data: Out<EdgeData>,
@@ -41,11 +46,14 @@ fn give_nodes(
     require(data.is_null() || !nodes.is_null())?;
     give_list(items, !nodes.is_null(), count, |index, item| {
         let (node, edge) = item.unwrap_or((Handle::NULL, EdgeData::default()));
-        nodes.offset(index)?.set(node).and(give_edge_data(data, index, edge))
+        // SAFETY: `give_list` stays below the capacity.
+        unsafe { nodes.offset(index)?.set(node).and(give_edge_data(data, index, edge)) }
     })
 }
 
-fn list_nodes(
+/// # Safety
+/// Each array must be null, or have room for as many elements as `count` holds.
+unsafe fn list_nodes(
     graph: Handle<Graph>,
     out: Out<Handle<Node>>,
     count: Out<usize>,
@@ -60,18 +68,21 @@ fn list_nodes(
         .filter(|entry| wanted(entry))
         .map(|entry| (entry.handle, [0; 8]))
         .collect();
-    give_nodes(&nodes, out, Out::DECLINED, count)
+    // SAFETY: the caller promises that the array is long enough.
+    unsafe { give_nodes(&nodes, out, Out::DECLINED, count) }
 }
 
-pub fn nodes(graph: Handle<Graph>, nodes: Out<Handle<Node>>, count: Out<usize>) -> Result {
-    list_nodes(graph, nodes, count, |_| true)
+pub unsafe fn nodes(graph: Handle<Graph>, nodes: Out<Handle<Node>>, count: Out<usize>) -> Result {
+    // SAFETY: the manual requires each array to have room for as many elements as `count` holds.
+    unsafe { list_nodes(graph, nodes, count, |_| true) }
 }
 
-pub fn roots(graph: Handle<Graph>, nodes: Out<Handle<Node>>, count: Out<usize>) -> Result {
-    list_nodes(graph, nodes, count, |entry| entry.dependencies.is_empty())
+pub unsafe fn roots(graph: Handle<Graph>, nodes: Out<Handle<Node>>, count: Out<usize>) -> Result {
+    // SAFETY: the manual requires each array to have room for as many elements as `count` holds.
+    unsafe { list_nodes(graph, nodes, count, |entry| entry.dependencies.is_empty()) }
 }
 
-pub fn edges_v2(
+pub unsafe fn edges_v2(
     graph: Handle<Graph>,
     from: Out<Handle<Node>>,
     to: Out<Handle<Node>>,
@@ -81,52 +92,63 @@ pub fn edges_v2(
     require(from.is_null() == to.is_null() && (data.is_null() || !to.is_null()))?;
     give_list(&graph.get()?.edges(), !to.is_null(), count, |index, edge| {
         let edge = edge.unwrap_or((Handle::NULL, Handle::NULL, EdgeData::default()));
-        from.offset(index)?
-            .set(edge.0)
-            .and(to.offset(index)?.set(edge.1))
-            .and(give_edge_data(data, index, edge.2))
+        // SAFETY: `give_list` stays below the capacity, which the manual requires of each array.
+        unsafe {
+            from.offset(index)?
+                .set(edge.0)
+                .and(to.offset(index)?.set(edge.1))
+                .and(give_edge_data(data, index, edge.2))
+        }
     })
 }
 
-pub fn edges(
+pub unsafe fn edges(
     graph: Handle<Graph>,
     from: Out<Handle<Node>>,
     to: Out<Handle<Node>>,
     count: Out<usize>,
 ) -> Result {
-    edges_v2(graph, from, to, Out::DECLINED, count)
+    // SAFETY: the manual requires each array to have room for as many elements as `count` holds.
+    unsafe { edges_v2(graph, from, to, Out::DECLINED, count) }
 }
 
-pub fn dependencies_v2(
+pub unsafe fn dependencies_v2(
     node: Handle<Node>,
     nodes: Out<Handle<Node>>,
     data: Out<EdgeData>,
     count: Out<usize>,
 ) -> Result {
     let (graph, numbers) = (node.graph()?, node.with_entry(|entry| Ok(entry.dependencies.clone()))?);
-    give_nodes(&graph.state.lock().named(&numbers), nodes, data, count)
+    // SAFETY: the manual requires each array to have room for as many elements as `count` holds.
+    unsafe { give_nodes(&graph.state.lock().named(&numbers), nodes, data, count) }
 }
 
-pub fn dependencies(node: Handle<Node>, nodes: Out<Handle<Node>>, count: Out<usize>) -> Result {
-    dependencies_v2(node, nodes, Out::DECLINED, count)
+pub unsafe fn dependencies(node: Handle<Node>, nodes: Out<Handle<Node>>, count: Out<usize>) -> Result {
+    // SAFETY: the manual requires each array to have room for as many elements as `count` holds.
+    unsafe { dependencies_v2(node, nodes, Out::DECLINED, count) }
 }
 
-pub fn dependents_v2(
+pub unsafe fn dependents_v2(
     node: Handle<Node>,
     nodes: Out<Handle<Node>>,
     data: Out<EdgeData>,
     count: Out<usize>,
 ) -> Result {
     let edges = node.graph()?.edges().into_iter().filter(|edge| edge.0 == node);
-    give_nodes(&edges.map(|(_, to, data)| (to, data)).collect::<Vec<_>>(), nodes, data, count)
+    // SAFETY: the manual requires each array to have room for as many elements as `count` holds.
+    unsafe { give_nodes(&edges.map(|(_, to, data)| (to, data)).collect::<Vec<_>>(), nodes, data, count) }
 }
 
-pub fn dependents(node: Handle<Node>, nodes: Out<Handle<Node>>, count: Out<usize>) -> Result {
-    dependents_v2(node, nodes, Out::DECLINED, count)
+pub unsafe fn dependents(node: Handle<Node>, nodes: Out<Handle<Node>>, count: Out<usize>) -> Result {
+    // SAFETY: the manual requires each array to have room for as many elements as `count` holds.
+    unsafe { dependents_v2(node, nodes, Out::DECLINED, count) }
 }
 
 /// Adds or removes all the edges, or none.
-fn change_edges(
+///
+/// # Safety
+/// Each array must be null, or have `count` elements.
+unsafe fn change_edges(
     graph: Handle<Graph>,
     [from, to]: [Nodes; 2],
     data: In<EdgeData>,
@@ -135,10 +157,9 @@ fn change_edges(
 ) -> Result {
     let (graph, mut edges) = (graph.get()?, Vec::new());
     for index in 0..count {
-        edges.push((
-            graph.number_of(to.at(index)?)?,
-            (graph.number_of(from.at(index)?)?, edge_data(data, index)?),
-        ));
+        // SAFETY: the caller promises `count` elements in each array.
+        let (from, to, data) = unsafe { (from.at(index), to.at(index), edge_data(data, index)) };
+        edges.push((graph.number_of(to?)?, (graph.number_of(from?)?, data?)));
     }
     let (mut state, mut seen) = (graph.state.lock(), BTreeSet::new());
     require(add || count == 0 || !state.has_memory_nodes)?;
@@ -155,32 +176,36 @@ fn change_edges(
     Ok(())
 }
 
-pub fn add_edges_v2(
+pub unsafe fn add_edges_v2(
     graph: Handle<Graph>,
     from: Nodes,
     to: Nodes,
     data: In<EdgeData>,
     count: usize,
 ) -> Result {
-    change_edges(graph, [from, to], data, count, true)
+    // SAFETY: the manual requires arrays of `count` elements.
+    unsafe { change_edges(graph, [from, to], data, count, true) }
 }
 
-pub fn add_edges(graph: Handle<Graph>, from: Nodes, to: Nodes, count: usize) -> Result {
-    add_edges_v2(graph, from, to, In::NULL, count)
+pub unsafe fn add_edges(graph: Handle<Graph>, from: Nodes, to: Nodes, count: usize) -> Result {
+    // SAFETY: the manual requires arrays of `count` elements.
+    unsafe { add_edges_v2(graph, from, to, In::NULL, count) }
 }
 
-pub fn remove_edges_v2(
+pub unsafe fn remove_edges_v2(
     graph: Handle<Graph>,
     from: Nodes,
     to: Nodes,
     data: In<EdgeData>,
     count: usize,
 ) -> Result {
-    change_edges(graph, [from, to], data, count, false)
+    // SAFETY: the manual requires arrays of `count` elements.
+    unsafe { change_edges(graph, [from, to], data, count, false) }
 }
 
-pub fn remove_edges(graph: Handle<Graph>, from: Nodes, to: Nodes, count: usize) -> Result {
-    remove_edges_v2(graph, from, to, In::NULL, count)
+pub unsafe fn remove_edges(graph: Handle<Graph>, from: Nodes, to: Nodes, count: usize) -> Result {
+    // SAFETY: the manual requires arrays of `count` elements.
+    unsafe { remove_edges_v2(graph, from, to, In::NULL, count) }
 }
 
 pub fn destroy_node(node: Handle<Node>) -> Result {

@@ -6,7 +6,7 @@ use crate::ffi::Out;
 use crate::handle::Handle;
 use crate::state::graph::Graph;
 use crate::state::graph::user_object::UserObject;
-use crate::state::host_function::{HostCall, HostFunction};
+use crate::state::host_function::{HostCall, HostFunction, HostParameters};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const NO_DESTRUCTOR_SYNC: u32 = 1;
@@ -16,7 +16,7 @@ fn checked(count: u32) -> Result<u64> {
     require((1..=i32::MAX as u32).contains(&count)).map(|()| count.into())
 }
 
-pub fn create(
+pub unsafe fn create(
     object: Out<Handle<UserObject>>,
     data: usize,
     function: HostFunction,
@@ -24,8 +24,10 @@ pub fn create(
     flags: u32,
 ) -> Result {
     driver()?;
-    let (destructor, count) = (HostCall { function, data }, AtomicU64::new(checked(count)?));
-    destructor.check().and(require(flags == NO_DESTRUCTOR_SYNC))?;
+    // SAFETY: the manual requires a function that takes this data.
+    let destructor = unsafe { HostCall::new(HostParameters { function, data }) }?;
+    let count = AtomicU64::new(checked(count)?);
+    require(flags == NO_DESTRUCTOR_SYNC)?;
     object.set_with(|| Ok(Handle::create(|handle| UserObject { handle, destructor, count }).0))
 }
 

@@ -25,36 +25,42 @@ const MAX_SIZE: usize = 13;
 const DECOMPRESSION: usize = 14;
 const LOCALITY_DOMAIN: usize = 15;
 
-pub fn get_attribute(pool: Handle<Pool>, attribute: u32, value: Out<c_void>) -> Result {
+pub unsafe fn get_attribute(pool: Handle<Pool>, attribute: u32, value: Out<c_void>) -> Result {
     let pool = pool.get()?;
     let books = pool.books();
-    match attribute as usize {
-        policy @ 1..=3 => value.typed().set(books.reuse_policies[policy - 1]),
-        RELEASE_THRESHOLD => value.typed().set(books.release_threshold),
-        RESERVED_NOW => value.typed().set(books.reserved),
-        RESERVED_HIGH => value.typed().set(books.reserved_high),
-        USED_NOW => value.typed().set(books.used),
-        USED_HIGH => value.typed().set(books.used_high),
-        ALLOCATION_TYPE => value.typed().set(pool.class.allocation_type),
-        EXPORT_HANDLE_TYPES => value.typed().set(pool.handle_types()),
-        LOCATION_ID => value.typed().set(pool.class.location.id),
-        LOCATION_TYPE => value.typed().set(pool.class.location.kind),
-        MAX_SIZE => value.typed().set(pool.max_size),
-        DECOMPRESSION => value.typed().set(0i32),
-        LOCALITY_DOMAIN => value.typed().set(-1i32),
-        _ => Err(Error::INVALID_VALUE),
+    // SAFETY: the manual requires `value` to have the type of the attribute, which each arm uses.
+    unsafe {
+        match attribute as usize {
+            policy @ 1..=3 => value.cast().set(books.reuse_policies[policy - 1]),
+            RELEASE_THRESHOLD => value.cast().set(books.release_threshold),
+            RESERVED_NOW => value.cast().set(books.reserved),
+            RESERVED_HIGH => value.cast().set(books.reserved_high),
+            USED_NOW => value.cast().set(books.used),
+            USED_HIGH => value.cast().set(books.used_high),
+            ALLOCATION_TYPE => value.cast().set(pool.class.allocation_type),
+            EXPORT_HANDLE_TYPES => value.cast().set(pool.handle_types()),
+            LOCATION_ID => value.cast().set(pool.class.location.id),
+            LOCATION_TYPE => value.cast().set(pool.class.location.kind),
+            MAX_SIZE => value.cast().set(pool.max_size),
+            DECOMPRESSION => value.cast().set(0i32),
+            LOCALITY_DOMAIN => value.cast().set(-1i32),
+            _ => Err(Error::INVALID_VALUE),
+        }
     }
 }
 
-pub fn set_attribute(pool: Handle<Pool>, attribute: u32, value: In<c_void>) -> Result {
+pub unsafe fn set_attribute(pool: Handle<Pool>, attribute: u32, value: In<c_void>) -> Result {
     let pool = pool.get()?;
     let mut books = pool.books();
-    match attribute as usize {
-        policy @ 1..=3 => books.reuse_policies[policy - 1] = value.typed().get()?,
-        RELEASE_THRESHOLD => books.release_threshold = value.typed().get()?,
-        RESERVED_HIGH if value.typed::<u64>().get()? == 0 => books.reserved_high = books.reserved,
-        USED_HIGH if value.typed::<u64>().get()? == 0 => books.used_high = books.used,
-        _ => return Err(Error::INVALID_VALUE),
+    // SAFETY: the manual requires `value` to have the type of the attribute, which each arm uses.
+    unsafe {
+        match attribute as usize {
+            policy @ 1..=3 => books.reuse_policies[policy - 1] = value.cast().get()?,
+            RELEASE_THRESHOLD => books.release_threshold = value.cast().get()?,
+            RESERVED_HIGH if value.cast::<u64>().get()? == 0 => books.reserved_high = books.reserved,
+            USED_HIGH if value.cast::<u64>().get()? == 0 => books.used_high = books.used,
+            _ => return Err(Error::INVALID_VALUE),
+        }
     }
     Ok(())
 }

@@ -117,8 +117,9 @@ pub fn get_access(flags: Out<u32>, pool: Handle<Pool>, location: In<Location>) -
 
 /// A pool's own device or host always has access, the host never has it to a device's, and all have it to managed
 /// memory.
-pub fn set_access(pool: Handle<Pool>, list: In<Access>, count: usize) -> Result {
-    let (pool, grants) = (pool.get()?, access::grants(list, count)?);
+pub unsafe fn set_access(pool: Handle<Pool>, list: In<Access>, count: usize) -> Result {
+    // SAFETY: the manual requires `count` elements in each array.
+    let (pool, grants) = (pool.get()?, unsafe { access::grants(list, count) }?);
     let (kind, home) = (pool.class.kind(), pool.class.location.party());
     for &(party, access) in &grants {
         require(party != Party::Host || kind != Kind::Device || access == sim::Access::None)?;

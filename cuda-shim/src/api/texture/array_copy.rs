@@ -18,48 +18,76 @@ fn row(array: Handle<Array>, offset: u64, bytes: u64) -> Result<End> {
     End::in_array(array, [offset, 0, 0], [bytes, 1, 1])
 }
 
-fn write(array: Handle<Array>, offset: u64, (ty, source): (u32, u64), bytes: u64, order: Order) -> Result {
-    copy(row(array, offset, bytes)?, End(ty, Place::linear(source)), Shape::new(bytes, 1, 1), order)
+/// # Safety
+/// The end that is not an array must be an allocation, or host memory that is valid for the copy.
+unsafe fn write(
+    array: Handle<Array>,
+    offset: u64,
+    (ty, source): (u32, u64),
+    bytes: u64,
+    order: Order,
+) -> Result {
+    // SAFETY: the caller promises that the host memory is valid.
+    unsafe {
+        copy(row(array, offset, bytes)?, End(ty, Place::linear(source)), Shape::new(bytes, 1, 1), order)
+    }
 }
 
-fn read((ty, target): (u32, u64), array: Handle<Array>, offset: u64, bytes: u64, order: Order) -> Result {
-    copy(End(ty, Place::linear(target)), row(array, offset, bytes)?, Shape::new(bytes, 1, 1), order)
+/// # Safety
+/// The end that is not an array must be an allocation, or host memory that is valid for the copy.
+unsafe fn read(
+    (ty, target): (u32, u64),
+    array: Handle<Array>,
+    offset: u64,
+    bytes: u64,
+    order: Order,
+) -> Result {
+    // SAFETY: the caller promises that the host memory is valid.
+    unsafe {
+        copy(End(ty, Place::linear(target)), row(array, offset, bytes)?, Shape::new(bytes, 1, 1), order)
+    }
 }
 
-pub fn from_host(array: Handle<Array>, offset: u64, source: u64, bytes: u64) -> Result {
-    write(array, offset, (HOST, source), bytes, NOW)
+pub unsafe fn from_host(array: Handle<Array>, offset: u64, source: u64, bytes: u64) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { write(array, offset, (HOST, source), bytes, NOW) }
 }
 
-pub fn from_host_async(
+pub unsafe fn from_host_async(
     array: Handle<Array>,
     offset: u64,
     source: u64,
     bytes: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    write(array, offset, (HOST, source), bytes, queued(stream))
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { write(array, offset, (HOST, source), bytes, queued(stream)) }
 }
 
 pub fn from_device(array: Handle<Array>, offset: u64, source: u64, bytes: u64) -> Result {
-    write(array, offset, (DEVICE, source), bytes, NOW)
+    // SAFETY: both ends are in device memory, which is checked.
+    unsafe { write(array, offset, (DEVICE, source), bytes, NOW) }
 }
 
-pub fn to_host(target: u64, array: Handle<Array>, offset: u64, bytes: u64) -> Result {
-    read((HOST, target), array, offset, bytes, NOW)
+pub unsafe fn to_host(target: u64, array: Handle<Array>, offset: u64, bytes: u64) -> Result {
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { read((HOST, target), array, offset, bytes, NOW) }
 }
 
-pub fn to_host_async(
+pub unsafe fn to_host_async(
     target: u64,
     array: Handle<Array>,
     offset: u64,
     bytes: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    read((HOST, target), array, offset, bytes, queued(stream))
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { read((HOST, target), array, offset, bytes, queued(stream)) }
 }
 
 pub fn to_device(target: u64, array: Handle<Array>, offset: u64, bytes: u64) -> Result {
-    read((DEVICE, target), array, offset, bytes, NOW)
+    // SAFETY: both ends are in device memory, which is checked.
+    unsafe { read((DEVICE, target), array, offset, bytes, NOW) }
 }
 
 fn format_of(array: Handle<Array>) -> Result<Format> {
@@ -69,7 +97,8 @@ fn format_of(array: Handle<Array>) -> Result<Format> {
 pub fn between(target: Handle<Array>, to: u64, source: Handle<Array>, from: u64, bytes: u64) -> Result {
     let element = format_of(target)?.element_bytes();
     require(format_of(source)?.element_bytes() == element && bytes.is_multiple_of(element.into()))?;
-    copy(row(target, to, bytes)?, row(source, from, bytes)?, Shape::new(bytes, 1, 1), NOW)
+    // SAFETY: both ends are in device memory, which is checked.
+    unsafe { copy(row(target, to, bytes)?, row(source, from, bytes)?, Shape::new(bytes, 1, 1), NOW) }
 }
 
 /// `CUmemcpy3DOperand`.
@@ -127,7 +156,9 @@ pub struct BoxCopy {
 }
 
 impl BoxCopy {
-    fn item(&self, stream: &Stream) -> Result<Item> {
+    /// # Safety
+    /// The end that is not an array must be an allocation, or host memory that is valid for the copy.
+    unsafe fn item(&self, stream: &Stream) -> Result<Item> {
         let (source, target) = (self.source.format()?, self.target.format()?);
         let format = source.or(target).unwrap_or(Format::new(Encoding::U8, 1));
         require(target.is_none_or(|target| target.element_bytes() == format.element_bytes()))?;
@@ -135,11 +166,12 @@ impl BoxCopy {
         let [width, height, depth] = in_bytes(self.extent, format);
         let shape = Shape::new(width, height, depth).ok_or(Error::INVALID_VALUE)?;
         let ends = [self.target.end(self.extent, format)?, self.source.end(self.extent, format)?];
-        Item::between(stream, ends, Some(shape), self.access_order)
+        // SAFETY: the caller promises that the host memory is valid.
+        unsafe { Item::between(stream, ends, Some(shape), self.access_order) }
     }
 }
 
-pub fn batch_with_index(
+pub unsafe fn batch_with_index(
     count: usize,
     copies: In<BoxCopy>,
     failed: Out<usize>,
@@ -150,16 +182,19 @@ pub fn batch_with_index(
     failed.set_optional(usize::MAX);
     require(flags == 0)?;
     let queue = batch_stream(stream, count)?;
-    let item = |index| copies.at(index)?.item(&queue).inspect_err(|_| failed.set_optional(index));
+    // SAFETY: the manual requires `count` copies, and host memory that is valid for them.
+    let item = |index| unsafe { copies.at(index)?.item(&queue) }.inspect_err(|_| failed.set_optional(index));
     (0..count).map(item).collect::<Result<Vec<_>>>()?.iter().try_for_each(|item| item.enqueue(&queue, stream))
 }
 
-pub fn batch(count: usize, copies: In<BoxCopy>, flags: u64, stream: Handle<Stream>) -> Result {
-    batch_with_index(count, copies, Out::DECLINED, flags, stream)
+pub unsafe fn batch(count: usize, copies: In<BoxCopy>, flags: u64, stream: Handle<Stream>) -> Result {
+    // SAFETY: the manual requires `count` copies, and host memory that is valid for them.
+    unsafe { batch_with_index(count, copies, Out::DECLINED, flags, stream) }
 }
 
-pub fn one_box(copy: In<BoxCopy>, flags: u64, stream: Handle<Stream>) -> Result {
+pub unsafe fn one_box(copy: In<BoxCopy>, flags: u64, stream: Handle<Stream>) -> Result {
     let queue = stream::resolve(stream)?;
     require(flags == 0)?;
-    copy.get()?.item(&queue)?.enqueue(&queue, stream)
+    // SAFETY: the manual requires host memory to be valid for the copy.
+    unsafe { copy.get()?.item(&queue) }?.enqueue(&queue, stream)
 }

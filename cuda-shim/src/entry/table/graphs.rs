@@ -10,7 +10,7 @@ use crate::state::capturing::EdgeData;
 use crate::state::copy::Copy3D;
 use crate::state::fill::Fill;
 use crate::state::graph::update::UpdateResult;
-use crate::state::host_function::{HostCall, HostFunction};
+use crate::state::host_function::{HostFunction, HostParameters};
 use crate::state::launch_attributes::AttributeValue;
 
 entry_points! {
@@ -86,10 +86,10 @@ entry_points! {
         cuGraphMemsetNodeGetParams 10000 = node::get(Node, Out<Fill>);
         cuGraphMemsetNodeSetParams 10000 = node::set(Node, In<Fill>);
         cuGraphExecMemsetNodeSetParams 10020 = exec::set(Exec, Node, In<Fill>);
-        cuGraphAddHostNode 10000 = node::add(Out<Node>, Graph, Nodes, usize, In<HostCall>);
-        cuGraphHostNodeGetParams 10000 = node::get(Node, Out<HostCall>);
-        cuGraphHostNodeSetParams 10000 = node::set(Node, In<HostCall>);
-        cuGraphExecHostNodeSetParams 10020 = exec::set(Exec, Node, In<HostCall>);
+        cuGraphAddHostNode 10000 = node::add(Out<Node>, Graph, Nodes, usize, In<HostParameters>);
+        cuGraphHostNodeGetParams 10000 = node::get(Node, Out<HostParameters>);
+        cuGraphHostNodeSetParams 10000 = node::set(Node, In<HostParameters>);
+        cuGraphExecHostNodeSetParams 10020 = exec::set(Exec, Node, In<HostParameters>);
         cuGraphAddBatchMemOpNode 11070 = node::add(Out<Node>, Graph, Nodes, usize, In<BatchParameters>);
         cuGraphBatchMemOpNodeGetParams 11070 = node::get(Node, Out<BatchParameters>);
         cuGraphBatchMemOpNodeSetParams 11070 = node::set(Node, In<BatchParameters>);

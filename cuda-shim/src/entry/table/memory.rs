@@ -10,9 +10,9 @@ use crate::state::location::Location;
 use crate::state::pool::Properties;
 use simcore::memory::Ticket;
 
-type Firsts = In<usize>;
+type Firsts<'a> = In<'a, usize>;
 type Physical = Handle<state::virtual_memory::Physical>;
-type Words = In<u64>;
+type Words<'a> = In<'a, u64>;
 
 entry_points! {
     implemented {

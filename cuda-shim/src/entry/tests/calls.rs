@@ -26,7 +26,7 @@ struct Filling {
 fn invoke(entry: &EntryPoint, arguments: &[u64]) -> u32 {
     #[repr(C)]
     struct OnStack([u64; WORDS - 6]);
-    type Any = extern "C" fn(u64, u64, u64, u64, u64, u64, OnStack) -> u32;
+    type Any = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, OnStack) -> u32;
     let mut words = [0; WORDS];
     words[..arguments.len()].copy_from_slice(arguments);
     let [a, b, c, d, e, f, rest @ ..] = words;

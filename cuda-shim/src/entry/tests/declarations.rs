@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 const STRUCTURE: &str =
-    r"#\[repr\(C(?:, align\()?(\d*)\)?\)\](?:\s*#\[.*\])*\s*(?:pub\S* )?struct (\w+) \{([^}]*)\}";
+    r"#\[repr\(C(?:, align\()?(\d*)\)?\)\](?:\s*#\[.*\])*\s*(?:pub\S* )?struct (\w+)(?:<'a>)? \{([^}]*)\}";
 const ENUMERATION: &str = r"#\[repr\([iu]32\)\](?:\s*#\[.*\])*\s*(?:pub\S* )?enum \w+ \{([^}]*)\}";
 
 /// The text of each file, without its comments, by its path under `src`.
@@ -44,6 +44,9 @@ fn layout(sources: &Sources, file: &str, ty: &str) -> Layout {
     {
         let element = layout(sources, file, element);
         return Layout { size: element.size * count.parse::<usize>().expect(ty), ..scalar(element.align) };
+    }
+    if ty.starts_with('*') {
+        return scalar(8);
     }
     match ty.split('<').next().unwrap() {
         "u8" | "i8" => return scalar(1),

@@ -5,7 +5,7 @@ use super::condition::Condition;
 use super::{Entry, Graph};
 use crate::error::{Error, Result, require};
 use crate::handle::Handle;
-use crate::state::copy::Copy3D;
+use crate::state::copy::CopyNode;
 use crate::state::event::Event;
 use crate::state::fill::Fill;
 use crate::state::host_function::HostCall;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub enum Operation {
     Kernel(Arc<KernelNode>),
-    Copy(Box<Copy3D>),
+    Copy(CopyNode),
     Fill(Fill),
     Host(HostCall),
     Child(Arc<Graph>),

@@ -92,6 +92,9 @@ fn is_ours(address: *const c_void) -> bool {
 }
 
 /// Looks in a library and its dependencies, if it is loaded.
+///
+/// # Safety
+/// Both must be C strings.
 unsafe fn in_loaded(library: *const c_char, name: *const c_char) -> Option<*mut c_void> {
     // SAFETY: both are C strings, and the program's own reference keeps the library loaded.
     unsafe {
@@ -104,6 +107,9 @@ unsafe fn in_loaded(library: *const c_char, name: *const c_char) -> Option<*mut 
 }
 
 /// A plug-in's dependencies are not in the global scope, and may be of another release than those that are.
+///
+/// # Safety
+/// `name` must be a C string.
 unsafe fn among_dependencies(caller: *const c_void, name: *const c_char) -> Option<*mut c_void> {
     // SAFETY: both are C strings.
     unsafe { in_loaded(library_at(caller)?.dli_fname, name) }
@@ -148,7 +154,11 @@ unsafe extern "C" fn wrapped<const IS_NVRTC: bool, const SLOT: usize>(
     }
 }
 
-fn wrapper(compiler: Compiler, real: *mut c_void) -> *mut c_void {
+/// The wrapper of a compiler's function.
+///
+/// # Safety
+/// `real` must be that function, since the wrapper calls it.
+unsafe fn wrapper(compiler: Compiler, real: *mut c_void) -> *mut c_void {
     macro_rules! wrappers {
         ($($slot:literal)*) => { [[$(wrapped::<true, $slot>),*], [$(wrapped::<false, $slot>),*]] };
     }

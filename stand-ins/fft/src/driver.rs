@@ -9,7 +9,7 @@ pub struct Driver(Library);
 /// Calls a function, whose parameters must have these types.
 macro_rules! call {
     ($driver:expr, $name:ident($($argument:expr => $type:ty),*)) => {{
-        // SAFETY: the types are those of `cuda.h`, and each pointer is to a local variable.
+        // SAFETY: the types are those of `cuda.h`, and each pointer is to a local variable or is promised to be valid.
         let status = unsafe {
             let function = $driver.0.get::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name));
             function.map(|function| function($($argument),*))
@@ -48,15 +48,21 @@ impl Driver {
         call!(self, cuThreadExchangeStreamCaptureMode(&mut mode => &mut u32)).and(allocated).map(|()| address)
     }
 
-    pub fn free(&self, address: usize) -> Result {
+    /// # Safety
+    /// The memory must be from [`Self::allocate`], and only work that is queued already may still use it.
+    pub unsafe fn free(&self, address: usize) -> Result {
         call!(self, cuMemFreeHost(address => usize))
     }
 
-    pub fn copy(&self, to: u64, from: u64, bytes: usize, stream: usize) -> Result {
+    /// # Safety
+    /// An address in host memory must be valid for `bytes` bytes whenever the copy runs.
+    pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize, stream: usize) -> Result {
         call!(self, cuMemcpyAsync(to => u64, from => u64, bytes => usize, stream => usize))
     }
 
-    pub fn call(&self, stream: usize, function: extern "C" fn(usize), data: usize) -> Result {
-        call!(self, cuLaunchHostFunc(stream => usize, function => extern "C" fn(usize), data => usize))
+    /// # Safety
+    /// `function` must take `data` whenever the stream, or a graph that captures it, runs it.
+    pub unsafe fn call(&self, stream: usize, function: unsafe extern "C" fn(usize), data: usize) -> Result {
+        call!(self, cuLaunchHostFunc(stream => usize, function => unsafe extern "C" fn(usize), data => usize))
     }
 }

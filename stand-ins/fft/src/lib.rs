@@ -34,8 +34,11 @@ fn code(body: impl FnOnce() -> Result) -> u32 {
 macro_rules! export {
     ($($($name:ident)|+: $parameters:tt = $body:expr;)*) => { $($(
         #[unsafe(no_mangle)]
-        extern "C" fn $name $parameters -> u32 {
-            code(|| $body)
+        unsafe extern "C" fn $name $parameters -> u32 {
+            #[allow(unused_unsafe, reason = "most bodies need no more than their parameters' types say")]
+            // SAFETY: the program passes arrays, buffers and addresses as the API requires.
+            let body = || unsafe { $body };
+            code(body)
         }
     )+)* };
 }
@@ -168,11 +171,15 @@ fn of_data_types(input: u32, output: u32) -> Result<(Kind, Precision)> {
 }
 
 fn simple(sizes: &[i32], kind: u32, batch: i32) -> Result<Transform> {
-    many(sizes.len() as i32, sizes.as_ptr(), [(std::ptr::null(), 0, 0); 2], of_type(kind), batch)
+    // SAFETY: the rank is the length of the slice, and the other pointers are null.
+    unsafe { many(sizes.len() as i32, sizes.as_ptr(), [(std::ptr::null(), 0, 0); 2], of_type(kind), batch) }
 }
 
 /// A layout is the sizes of the array that holds the data, the stride of its elements and that of its batches.
-fn many<T: Copy + TryInto<usize>>(
+///
+/// # Safety
+/// Each pointer must be null, or point to `rank` sizes.
+unsafe fn many<T: Copy + TryInto<usize>>(
     rank: i32,
     sizes: *const T,
     layouts: [(*const T, T, T); 2],
@@ -185,7 +192,7 @@ fn many<T: Copy + TryInto<usize>>(
         let used =
             all.rchunks_mut(rank.clamp(1, 3) as usize).next().filter(|used| used.len() == rank as usize);
         for (at, size) in used.ok_or(Error::InvalidSize)?.iter_mut().enumerate() {
-            // SAFETY: an array has `rank` elements; see the module's comment.
+            // SAFETY: the caller promises that an array that is not null has `rank` elements.
             *size = count(unsafe { *sizes.as_ref().map(|_| sizes.add(at)).ok_or(Error::InvalidValue)? })?;
         }
         Ok(all)
@@ -204,7 +211,9 @@ fn work_size(size: Out<usize>) -> Result {
     size.map(|size| *size = 0).ok_or(Error::InvalidValue)
 }
 
-fn execute(handle: Handle, expected: Option<u32>, addresses: [u64; 2], way: i32) -> Result {
+/// # Safety
+/// The addresses must be as [`Plan::execute`] requires.
+unsafe fn execute(handle: Handle, expected: Option<u32>, addresses: [u64; 2], way: i32) -> Result {
     plan::with(handle, |plan: &mut Plan| {
         let transform = plan.transform()?;
         if expected.is_some_and(|number| of_type(number).ok() != Some((transform.kind, transform.precision)))
@@ -217,6 +226,7 @@ fn execute(handle: Handle, expected: Option<u32>, addresses: [u64; 2], way: i32)
             (Kind::ToReal, _) | (Kind::Complex, INVERSE) => true,
             (Kind::Complex, _) => return Err(Error::InvalidValue),
         };
-        plan.execute(addresses, is_inverse)
+        // SAFETY: the caller promises that the addresses are valid.
+        unsafe { plan.execute(addresses, is_inverse) }
     })
 }

@@ -45,7 +45,8 @@ pub fn destroy(handle: Handle) -> Result {
     let plan = PLANS.lock().remove(&handle).ok_or(Error::InvalidPlan)?;
     for job in plan.jobs.into_values() {
         // Freeing waits for the streams. If it fails, one may yet run the job.
-        if Driver::get().and_then(|driver| driver.free(job.staging)).is_err() {
+        // SAFETY: the memory is the job's own, and its plan can queue no more work.
+        if Driver::get().and_then(|driver| unsafe { driver.free(job.staging) }).is_err() {
             Box::leak(job);
         }
     }
@@ -66,7 +67,10 @@ impl Plan {
         Ok(())
     }
 
-    pub fn execute(&mut self, [from, to]: [u64; 2], is_inverse: bool) -> Result {
+    /// # Safety
+    /// An address in host memory must be valid for its side of the transform, and the plan must last, whenever the
+    /// work runs.
+    pub unsafe fn execute(&mut self, [from, to]: [u64; 2], is_inverse: bool) -> Result {
         let (driver, transform, stream) = (Driver::get()?, self.transform()?, self.stream);
         driver.enter_context_of(from)?;
         let job = match self.jobs.entry((stream, is_inverse, from == to)) {
@@ -79,17 +83,22 @@ impl Plan {
         };
         let [input, output] = &job.sides;
         let (staged_input, staged_output) = (job.staging as u64, (job.staging + input.bytes()) as u64);
-        driver.copy(staged_input, from, input.bytes(), stream)?;
-        if output.has_gaps() {
-            driver.copy(staged_output, to, output.bytes(), stream)?;
+        // SAFETY: the caller promises its addresses, and the job and its memory last as long as the plan.
+        unsafe {
+            driver.copy(staged_input, from, input.bytes(), stream)?;
+            if output.has_gaps() {
+                driver.copy(staged_output, to, output.bytes(), stream)?;
+            }
+            driver.call(stream, run, &raw const **job as usize)?;
+            driver.copy(to, staged_output, output.bytes(), stream)
         }
-        driver.call(stream, run, &raw const **job as usize)?;
-        driver.copy(to, staged_output, output.bytes(), stream)
     }
 }
 
-extern "C" fn run(job: usize) {
-    // SAFETY: a job and its memory outlast their stream's work, and nothing else in that stream runs meanwhile.
+/// # Safety
+/// `job` must be the address of a live [`Job`], whose memory nothing else uses meanwhile.
+unsafe extern "C" fn run(job: usize) {
+    // SAFETY: the caller promises that the job is live and its memory not in use.
     let (job, staging) = unsafe {
         let job = &*(job as *const Job);
         (job, std::slice::from_raw_parts_mut(job.staging as *mut u8, job.sides.iter().map(Side::bytes).sum()))

@@ -1,6 +1,8 @@
-//! NVML's error codes, and the pointers that a program passes. Each of those is null or valid, by the API's terms.
+//! NVML's error codes, and the pointers that a program passes. Each of those is null, or valid for the call.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
+use std::marker::PhantomData;
 
 /// `nvmlReturn_t`.
 #[derive(Clone, Copy)]
@@ -40,36 +42,41 @@ pub fn describe(wanted: u32) -> &'static CStr {
 /// Where the caller wants a result.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Out<T>(*mut T);
+pub struct Out<'a, T>(*mut T, PhantomData<&'a Cell<T>>);
 
-impl<T: Copy> Out<T> {
+impl<T: Copy> Out<'_, T> {
     pub fn set(self, value: T) -> Result {
-        // SAFETY: see the module's comment.
+        // SAFETY: only a C caller can make one, and it is null or valid for its lifetime.
         unsafe { self.0.as_mut() }.map(|place| *place = value).ok_or(Error::InvalidArgument)
     }
 
     pub fn get(self) -> Result<T> {
-        // SAFETY: see the module's comment.
+        // SAFETY: only a C caller can make one, and it is null or valid for its lifetime.
         unsafe { self.0.as_ref() }.copied().ok_or(Error::InvalidArgument)
     }
 }
 
-impl Out<u8> {
-    pub fn set_text(self, capacity: u32, text: &str) -> Result {
+impl Out<'_, u8> {
+    /// # Safety
+    /// Unless it is null, the buffer must have `capacity` bytes.
+    pub unsafe fn set_text(self, capacity: u32, text: &str) -> Result {
         if text.len() >= capacity as usize {
             return Err(Error::InsufficientSize);
         }
-        text.bytes().chain([0]).zip(0..).try_for_each(|(byte, at)| Self(self.0.wrapping_add(at)).set(byte))
+        text.bytes()
+            .chain([0])
+            .zip(0..)
+            .try_for_each(|(byte, at)| Self(self.0.wrapping_add(at), PhantomData).set(byte))
     }
 }
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Text(*const c_char);
+pub struct Text<'a>(*const c_char, PhantomData<&'a CStr>);
 
-impl Text {
+impl Text<'_> {
     pub fn get(&self) -> Result<&str> {
-        // SAFETY: see the module's comment.
+        // SAFETY: only a C caller can make one, and it is null or valid for its lifetime.
         let text = (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) });
         text.and_then(|text| text.to_str().ok()).ok_or(Error::InvalidArgument)
     }

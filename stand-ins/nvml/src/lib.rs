@@ -14,8 +14,11 @@ use simcore::device::Attribute::*;
 macro_rules! export {
     ($($($name:ident)|+: $parameters:tt = $body:expr;)*) => { $($(
         #[unsafe(no_mangle)]
-        extern "C" fn $name $parameters -> u32 {
-            ffi::code(|| $body)
+        unsafe extern "C" fn $name $parameters -> u32 {
+            #[allow(unused_unsafe, reason = "most bodies need no more than their parameters' types say")]
+            // SAFETY: the program passes arrays, buffers and addresses as the API requires.
+            let body = || unsafe { $body };
+            ffi::code(body)
         }
     )+)* };
 }

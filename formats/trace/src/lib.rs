@@ -3,6 +3,8 @@
 //! A trace is a folder with a file for each process. `record` frames what is in such a file: `event`s, the `log`s of
 //! warps, and pieces of data.
 
+#![forbid(unsafe_code)]
+
 mod counters;
 pub mod event;
 mod log;

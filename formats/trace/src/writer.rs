@@ -51,10 +51,8 @@ impl Writer {
                 created => break created?,
             }
         };
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: `limit` is writable.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        let sink = Mutex::new(Some(Sink { file, room: limit.rlim_cur }));
+        let room = rustix::process::getrlimit(rustix::process::Resource::Fsize).current.unwrap_or(u64::MAX);
+        let sink = Mutex::new(Some(Sink { file, room }));
         let writer = Self { process, began: Instant::now(), sink, pieces: Mutex::default(), on_failure };
         writer.write(Ok([&MAGIC[..], &VERSION.to_le_bytes()].concat()));
         Ok(writer)

@@ -149,12 +149,52 @@ pub(crate) fn restore(text: String, section: &str, ptx: &Table, source: &Table) 
 /// For each line, the nearest blank one at or above it that is between two statements of its function.
 fn blanks_above(lines: &[&str]) -> Vec<Option<usize>> {
     let (mut depth, mut is_between, mut blank) = (0_usize, false, None);
+    let mut is_in_comment = false;
     let each = lines.iter().enumerate().map(|(at, line)| {
-        let code = line.split("//").next().unwrap_or_default().trim();
+        let code = code_of(line, &mut is_in_comment);
+        let code = code.trim();
         depth = (depth + code.matches('{').count()).saturating_sub(code.matches('}').count());
         is_between = if code.is_empty() { is_between } else { code.ends_with([';', ':', '{', '}']) };
-        blank = if line.is_empty() && is_between { Some(at) } else { blank }.filter(|_| depth > 0);
+        blank = if line.is_empty() && is_between && !is_in_comment { Some(at) } else { blank }
+            .filter(|_| depth > 0);
         blank
     });
     each.collect()
+}
+
+/// A line without its comments and strings. Inline `asm` may have braces in those, and they open no scope.
+fn code_of(mut line: &str, is_in_comment: &mut bool) -> String {
+    let mut code = String::new();
+    loop {
+        if *is_in_comment {
+            let Some((_, rest)) = line.split_once("*/") else { return code };
+            (line, *is_in_comment) = (rest, false);
+        }
+        let (before, rest) = line.split_at(line.find(['/', '"']).unwrap_or(line.len()));
+        code += before;
+        line = match rest.as_bytes() {
+            [] | [b'/', b'/', ..] => return code,
+            [b'/', b'*', ..] => {
+                *is_in_comment = true;
+                &rest[2..]
+            }
+            [b'/', ..] => {
+                code.push('/');
+                &rest[1..]
+            }
+            _ => rest[1..].split_once('"').map_or("", |(_, after)| after),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn braces_in_comments_and_strings_open_no_scope() {
+        let text = "{\n.pragma \"{ //\"; // {\nret; /* {\n\n{ */\n\nret;\n}\n\n.func f";
+        let blanks = blanks_above(&text.lines().collect::<Vec<_>>());
+        assert_eq!(blanks, [None, None, None, None, None, Some(5), Some(5), None, None, None]);
+    }
 }

@@ -253,3 +253,14 @@ fn ptx_from_a_cubin_gets_its_source_lines_back() {
         assert!(text.lines().any(|line| line.starts_with(".file 1 ") && line.ends_with("/inlined.cu\"")));
     }
 }
+
+#[test]
+fn a_brace_in_a_comment_puts_no_source_line_outside_a_function() {
+    let units = select(&nvcc(&["-cubin -arch=sm_80 -G commented.cu -o out"]), 80).unwrap();
+    let (text, mut is_in_function) = (&units[0].text, false);
+    assert!(text.contains("/* { */") && text.contains(".loc 1 5 "));
+    for line in text.lines() {
+        is_in_function = line == "{" || is_in_function && line != "}";
+        assert!(is_in_function || !line.starts_with(".loc "), "{text}");
+    }
+}

@@ -76,7 +76,8 @@ impl<'a> Module<'a> {
             )));
         }
         // Units built with `-dlto` have no cubins of their own, so the linked one speaks for them.
-        let beside = |fatbin| (newer == NewerPtx::Always || has_cubin_for(fatbin, gpu)).then_some(newer);
+        let beside =
+            |fatbin| (newer == NewerPtx::Always || cubin_for(fatbin, gpu).is_some()).then_some(newer);
         let newer_ptx = beside(&self.main);
         if self.units.is_empty() {
             return select(&self.main, gpu, newer_ptx);
@@ -91,12 +92,7 @@ impl<'a> Module<'a> {
         Ok(texts)
     }
 
-    /// Whether a real GPU would run machine code from here, and compile nothing.
-    pub fn has_cubin_for(&self, gpu: u32) -> bool {
-        has_cubin_for(&self.main, gpu)
-    }
-
-    /// The machine code that a real GPU would run.
+    /// The machine code that a real GPU would run, in place of compiling any PTX.
     pub fn cubin_for(&self, gpu: u32) -> Option<&Entry<'a>> {
         cubin_for(&self.main, gpu)
     }
@@ -132,10 +128,6 @@ impl<'a> Module<'a> {
         }
         Err(error)
     }
-}
-
-fn has_cubin_for(fatbin: &Fatbin, gpu: u32) -> bool {
-    cubin_for(fatbin, gpu).is_some()
 }
 
 fn cubin_for<'f, 'a>(fatbin: &'f Fatbin<'a>, gpu: u32) -> Option<&'f Entry<'a>> {

@@ -127,11 +127,7 @@ pub fn kernel_parameter_count(kernel: Handle<Kernel>, count: Out<usize>) -> Resu
 
 pub fn get_kernel_attribute(value: Out<i32>, attribute: u32, kernel: Handle<Kernel>, device: i32) -> Result {
     let (profile, kernel) = (&driver_with(device)?.profile, kernel.get()?);
-    value.set(kernel.settings(device).attribute(
-        attribute,
-        &*kernel.library.any_instance()?.kernel(&kernel.name)?,
-        profile,
-    )?)
+    value.set(kernel.settings(device).attribute(attribute, &*kernel.lowered()?, profile)?)
 }
 
 pub fn set_kernel_attribute(attribute: u32, value: i32, kernel: Handle<Kernel>, device: i32) -> Result {

@@ -8,6 +8,7 @@ use options::status::News;
 use parking_lot::Mutex;
 use reports::{Ledger, Part, Recorded, SharedFile};
 use simcore::check::Finding;
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -105,17 +106,18 @@ pub fn finish(options: &Options) {
 impl Findings {
     /// Saves what would hold if the process ended now, since it may crash.
     fn save(&mut self, options: &Options, is_over: bool) {
-        let mut ledger = self.ledger.clone();
+        let problem = if is_over { exit::problem() } else { Some("a process did not reach its exit") };
+        self.ledger.problem = problem.map(Into::into);
+        // The program may yet see these errors, so they go into a copy.
+        let mut ledger = Cow::Borrowed(&self.ledger);
         for finding in aborts::unseen() {
             let suppressed = reason_to_accept(options, &finding);
-            ledger.record(finding, suppressed);
+            ledger.to_mut().record(finding, suppressed);
         }
-        let problem = if is_over { exit::problem() } else { Some("a process did not reach its exit") };
-        ledger.problem = problem.map(Into::into);
         PART.as_ref().inspect(|part| _ = ledger.hand_in(part));
         for (report, file) in options.reports.iter().zip(&mut self.files) {
             let path = &report.path;
-            let written = file.update(&ledger, is_over, |all| {
+            let written = file.update(&*ledger, is_over, |all| {
                 if is_over && all.open().count() > ledger.open().count() {
                     report::note(format_args!(
                         "warning: {path:?} also holds findings of other processes; delete it to start afresh"
@@ -128,5 +130,6 @@ impl Findings {
                 exit::note(News::BadOption);
             }
         }
+        self.ledger.problem = None;
     }
 }

@@ -98,7 +98,8 @@ impl Code {
     fn from_module(module: &fatbin::Module<'_>, driver: &Driver, limits: Limits) -> Result<Self, Failure> {
         let gpu = driver.profile.architecture();
         // A GPU would run its cubin as it is.
-        let limits = if module.has_cubin_for(gpu) { Limits::default() } else { limits };
+        let cubin = module.cubin_for(gpu);
+        let limits = if cubin.is_some() { Limits::default() } else { limits };
         match select(module, gpu) {
             Ok(units) => {
                 let image = Image::link(units.into_iter().map(|text| limits.apply(text)).collect());
@@ -106,7 +107,9 @@ impl Code {
                 let is_cubin = module.main.entries.iter().all(|entry| entry.kind == EntryKind::Cubin);
                 let absent = is_cubin
                     .then(|| Arc::new(module.kernels_without_ptx(gpu, |name| image.has_kernel(name))));
-                let cubin = module.cubin_for(gpu).map(|entry| Arc::new(Cubin::new(entry)));
+                let cubin = cubin
+                    .filter(|_| image.kernel_names().next().is_some())
+                    .map(|entry| Arc::new(Cubin::new(entry)));
                 Ok(Self::Ptx { image: prepare(image, driver)?, is_from_binary: true, absent, cubin })
             }
             Err(error @ (fatbin::Error::NoPtx(_) | fatbin::Error::WrongGpu(_))) => {

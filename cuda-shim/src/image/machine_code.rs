@@ -3,7 +3,7 @@
 use super::failure::Failure;
 use crate::error::Error;
 use crate::{libraries, report};
-use fatbin::{Compiled, Entry};
+use fatbin::{Arch, Compiled, Compression, Entry};
 use simcore::device::{Attribute, Profile};
 use simcore::module::Kernel;
 use std::collections::HashMap;
@@ -11,28 +11,40 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 use std::{env, fs};
 
-/// The cubin that a GPU would run. It is read when the first kernel is wanted, by when the program's copy may be gone.
+/// What the cubin that a GPU would run says of its kernels.
 pub struct Cubin {
-    entry: Entry<'static>,
-    stored: Vec<u8>,
-    kernels: OnceLock<HashMap<String, Compiled>>,
+    arch: Arch,
+    kernels: LazyLock<Kernels, Box<dyn FnOnce() -> Kernels + Send>>,
 }
 
+type Kernels = HashMap<String, Compiled>;
+
 impl Cubin {
+    /// The program's image may be gone when the first kernel is wanted. So a plain cubin's tables are read now, in place,
+    /// and a compressed one is copied and kept only until then.
     pub fn new(entry: &Entry<'_>) -> Self {
-        Self { entry: entry.stored_in(&[]), stored: entry.stored().into(), kernels: OnceLock::new() }
+        let read = |entry: &Entry<'_>| {
+            entry.bytes().map(|bytes| fatbin::compiled_kernels(&bytes)).unwrap_or_default()
+        };
+        let kernels: Box<dyn FnOnce() -> Kernels + Send> = if entry.compression == Compression::None {
+            let kernels = read(entry);
+            Box::new(|| kernels)
+        } else {
+            let (header, stored) = (entry.stored_in(&[]), entry.stored().to_vec());
+            Box::new(move || read(&header.stored_in(&stored)))
+        };
+        Self { arch: entry.arch, kernels: LazyLock::new(kernels) }
     }
 
     /// Gives a kernel its count of registers, and refuses it if its PTX lacks the body that the cubin has.
     pub fn apply_to(&self, kernel: &Kernel) -> Result<(), Failure> {
-        let read =
-            || self.entry.stored_in(&self.stored).bytes().map(|bytes| fatbin::compiled_kernels(&bytes));
-        let kernels = self.kernels.get_or_init(|| read().unwrap_or_default());
-        let (info, arch) = (&kernel.info, self.entry.arch);
-        let Some(compiled) = kernels.get(&info.name).filter(|_| !kernel.is_override()) else { return Ok(()) };
+        let (info, arch) = (&kernel.info, self.arch);
+        let Some(compiled) = self.kernels.get(&info.name).filter(|_| !kernel.is_override()) else {
+            return Ok(());
+        };
         if info.is_empty && compiled.does_work && info.target != arch.capability {
             let message = format!(
                 "cannot run {}: it is empty in the PTX, which is for compute_{}, and not in the machine code for sm_{arch}\n  \

@@ -10,10 +10,10 @@ use crate::handle::{Handle, object};
 use crate::image::code::{Code, Instance};
 use parking_lot::Mutex;
 use simcore::memory::Owner;
-use simcore::module::KernelInfo;
+use simcore::module::{self as sim, KernelInfo};
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 pub struct Library {
     pub handle: Handle<Library>,
@@ -28,9 +28,11 @@ object!(Library);
 pub struct Kernel {
     pub handle: Handle<Kernel>,
     pub library: Arc<Library>,
-    pub name: String,
+    name: String,
     pub c_name: CString,
     info: OnceLock<KernelInfo>,
+    /// Its lowered form in some module, for as long as that module lasts.
+    lowered: Mutex<Weak<sim::Kernel>>,
     /// By device.
     pub settings: Mutex<HashMap<i32, Settings>>,
 }
@@ -84,6 +86,7 @@ impl Library {
             name: name.into(),
             c_name,
             info: OnceLock::new(),
+            lowered: Mutex::default(),
             settings: Mutex::default(),
         });
         kernels.insert(name.into(), handle);
@@ -100,11 +103,21 @@ impl Kernel {
         self.settings.lock().get(&device).copied().unwrap_or_default()
     }
 
+    /// Its lowered form in any context, for a question that has the same answer in all.
+    pub fn lowered(&self) -> Result<Arc<sim::Kernel>> {
+        if let Some(lowered) = self.lowered.lock().upgrade() {
+            return Ok(lowered);
+        }
+        let lowered = self.library.any_instance()?.kernel(&self.name)?;
+        *self.lowered.lock() = Arc::downgrade(&lowered);
+        Ok(lowered)
+    }
+
     pub fn info(&self) -> Result<&KernelInfo> {
         if let Some(info) = self.info.get() {
             return Ok(info);
         }
-        let lowered = self.library.any_instance()?.kernel(&self.name)?;
+        let lowered = self.lowered()?;
         Ok(self.info.get_or_init(|| lowered.info.clone()))
     }
 }

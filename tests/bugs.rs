@@ -25,7 +25,7 @@ struct Bug {
     name: String,
     kind: String,
     variables: Vec<(String, String)>,
-    /// Those that are tagged with its name.
+    /// The source lines that are tagged with the bug's name.
     lines: BTreeSet<u64>,
 }
 

@@ -24,7 +24,7 @@ L:  mad.lo.u32 x, x, 3, n; sub.u32 n, n, 1; setp.ne.u32 p, n, 0; @p bra L;
     ld.param.u64 a, [out]; mad.wide.u32 a, t, 4, a; st.global.u32 [a], x;
 }\0";
 
-/// From now on, that is what a request for pages with all of these permissions gets.
+/// Makes `action` the answer to every later request for pages with all of these permissions.
 fn forbid(permissions: i32, action: SeccompAction) -> Result<()> {
     let bits = permissions as u64;
     let has_all = SeccompCondition::new(2, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(bits), bits)?;
@@ -34,7 +34,7 @@ fn forbid(permissions: i32, action: SeccompAction) -> Result<()> {
     Ok(seccompiler::apply_filter_all_threads(&BpfProgram::try_from(filter)?)?)
 }
 
-/// Those that are executable and of no file.
+/// Counts the process's mappings that are executable and of no file.
 fn code_mappings() -> Result<usize> {
     let is_code = |line: &&str| {
         let fields: Vec<_> = line.split_whitespace().collect();

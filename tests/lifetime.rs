@@ -15,7 +15,7 @@ use wait_timeout::ChildExt;
 
 /// Makes this program a CUDA program, and says which.
 const ROLE: &str = "CUDA_SIM_TEST_ROLE";
-/// Only a hang comes near this.
+/// The time after which a process counts as hung. No working one comes near it.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const STOPPED: &str = "work still running";
 
@@ -31,14 +31,14 @@ type Test = fn() -> Result<()>;
 
 fn main() -> Result<ExitCode> {
     if let Ok(role) = env::var(ROLE) {
-        return play(&role).map(|()| ExitCode::SUCCESS);
+        return run_role(&role).map(|()| ExitCode::SUCCESS);
     }
     let tests: [(&str, Test); _] = [
         ("exit_with_a_kernel_running", exit_with_a_kernel_running),
         ("exit_while_another_thread_waits", exit_while_another_thread_waits),
         ("ctrl_c", ctrl_c),
         ("ctrl_c_with_a_handler_that_exits", ctrl_c_with_a_handler_that_exits),
-        ("dlclose", || succeeds(player("dlclose")?)),
+        ("dlclose", || succeeds(child_in_role("dlclose")?)),
         ("limited_address_space", limited_address_space),
         ("sixteen_processes", sixteen_processes),
     ];
@@ -59,7 +59,7 @@ fn count(driver: &Driver, kernel: &str) -> Result<()> {
     Ok(())
 }
 
-fn play(role: &str) -> Result<()> {
+fn run_role(role: &str) -> Result<()> {
     let path = Library::from_env()?.path;
     let driver: &Driver = Box::leak(Box::new(Driver::open(&path)?));
     let start = || {
@@ -116,7 +116,7 @@ fn play(role: &str) -> Result<()> {
     Ok(())
 }
 
-fn player(role: &str) -> Result<Command> {
+fn child_in_role(role: &str) -> Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     command.env(ROLE, role).env("CUDA_SIM_HOST_THREADS", "2");
     Ok(command)
@@ -140,7 +140,7 @@ fn start(mut command: Command) -> Result<Child> {
     Ok(command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)
 }
 
-/// As a terminal does. Gives whether the group had a process.
+/// Signals the child's process group, as a terminal does. Returns whether the group had a process.
 fn signal_group(child: &Child, signal: i32) -> bool {
     // SAFETY: the group is the child's own.
     unsafe { libc::killpg(child.id() as i32, signal) == 0 }
@@ -187,7 +187,7 @@ fn exit_with_a_kernel_running() -> Result<()> {
 }
 
 fn exit_while_another_thread_waits() -> Result<()> {
-    let (status, stderr) = ending(start(player("exit-from-thread")?)?)?;
+    let (status, stderr) = ending(start(child_in_role("exit-from-thread")?)?)?;
     ensure!(status.code() == Some(7) && stderr.contains(STOPPED), "{status}\n{stderr}");
     Ok(())
 }
@@ -195,7 +195,7 @@ fn exit_while_another_thread_waits() -> Result<()> {
 fn ctrl_c() -> Result<()> {
     let (traced, temporary) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let trace = format!("--trace={}", traced.path().display());
-    for mut command in [player("wait")?, under_run("wait", &["--check", &trace], "exec \"$0\"")?] {
+    for mut command in [child_in_role("wait")?, under_run("wait", &["--check", &trace], "exec \"$0\"")?] {
         command.env("TMPDIR", temporary.path());
         let (status, stderr) = interrupted(command)?;
         ensure!(status.signal() == Some(libc::SIGINT), "{status}\n{stderr}");

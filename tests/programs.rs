@@ -57,7 +57,7 @@ struct Program {
 
 #[derive(Clone, Default)]
 struct Run {
-    /// It is also the program's argument.
+    /// The run's name, which is also the program's argument.
     name: String,
     outcome: Outcome,
     /// Whether it does on purpose what `--check` reports.

@@ -28,7 +28,7 @@ pub struct Driver {
 }
 
 pub struct Device {
-    /// Its place among all devices, whichever are visible.
+    /// The device's position among all devices, whichever are visible.
     pub index: u8,
 }
 

@@ -10,12 +10,12 @@ use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 /// How long work that nobody waits for may hold up the exit.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 static NEWS: [AtomicBool; News::ALL.len()] = [const { AtomicBool::new(false) }; News::ALL.len()];
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 static REQUIRED: OnceLock<Vec<News>> = OnceLock::new();
-/// Set under `cuda-sim run`.
+/// The folder in which processes post their status, when they are under `cuda-sim run`.
 static STATUS_FOLDER: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os(status::FOLDER_VARIABLE).map(PathBuf::from));
 
@@ -44,7 +44,8 @@ fn happened(news: News) -> bool {
     NEWS[news as usize].load(Relaxed)
 }
 
-/// Under `cuda-sim run` any process of the tree may be the one that launches, so there `run` judges.
+/// Sets what must happen for the run to pass. Under `cuda-sim run` any process of the tree may be the one that
+/// launches, so there `run` decides.
 pub fn require(news: Vec<News>) {
     if STATUS_FOLDER.is_none() {
         _ = REQUIRED.set(news);
@@ -64,11 +65,11 @@ pub fn watch_status() {
     unsafe { on_exit(remember, std::ptr::null_mut()) };
 }
 
-/// When to stop work that nobody waits for. Checks and traces are slow, and would lose what they are run for, so
-/// they have no deadline unless the program has failed anyway.
+/// The time at which to stop work that nobody waits for. Checks and traces are slow, and would lose what they are run
+/// for, so they have no deadline unless the program has failed anyway.
 pub fn deadline(driver: &Driver) -> Option<Instant> {
     let is_watched = driver.checker.is_some() || driver.recorder.is_some();
-    (!is_watched || HAS_FAILED.load(Relaxed)).then(|| Instant::now() + PATIENCE)
+    (!is_watched || HAS_FAILED.load(Relaxed)).then(|| Instant::now() + GRACE_PERIOD)
 }
 
 fn news() -> Vec<News> {

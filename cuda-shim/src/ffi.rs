@@ -1,8 +1,9 @@
 //! Pointers that the program passes in.
 //!
-//! [`In`], [`Out`] and [`Text`] are null, or valid for their lifetime. An exported function gets them from its C caller,
-//! who promises that for the length of the call, and safe code can make no other. So reading or writing one value is
-//! safe. What the type cannot know is `unsafe`: the length of an array, the type behind a `void *`, and a longer life.
+//! [`In`], [`Out`] and [`Text`] are null, or valid for their lifetime. An exported function gets them from its C
+//! caller, who promises that for the length of the call, and safe code can make no other. So reading or writing one
+//! value is safe. What the type cannot know is `unsafe`: the length of an array, the type behind a `void *`, and a
+//! longer life.
 //!
 //! The C structures that the library also fills in hold raw pointers instead.
 
@@ -111,7 +112,8 @@ impl<'a, T> Out<'a, T> {
     /// The same place as one for a `U`.
     ///
     /// # Safety
-    /// Unless it is null, the place must be one for a `U`, and writing one must leave valid whatever else is read there.
+    /// Unless it is null, the place must be one for a `U`, and writing one must leave valid whatever else is read
+    /// there.
     pub unsafe fn cast<U>(self) -> Out<'a, U> {
         Out(self.0.cast(), PhantomData)
     }

@@ -71,7 +71,7 @@ impl<T: Object> Handle<T> {
         Self::from_bits(NEXT.fetch_add(16, Relaxed)).register(make)
     }
 
-    /// Like [`Self::create`], for handles that the API declares as integers. Programs count on those being small.
+    /// Does as [`Self::create`] for a handle that the API declares as an integer. Programs count on those being small.
     pub fn create_numbered(make: impl FnOnce(Self) -> T) -> (Self, Arc<T>) {
         static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
         Self::from_bits(NEXT_NUMBER.fetch_add(1, Relaxed)).register(make)
@@ -92,7 +92,7 @@ impl<T: Object> Handle<T> {
         T::registry().0.read().get(&self.0).cloned().ok_or(T::INVALID)
     }
 
-    /// For the calls whose only error for a bad handle is `CUDA_ERROR_INVALID_VALUE`.
+    /// Does as [`Self::get`] for a call whose only error for a bad handle is `CUDA_ERROR_INVALID_VALUE`.
     pub fn value(self) -> Result<Arc<T>> {
         self.get().map_err(|error| if error == T::INVALID { Error::INVALID_VALUE } else { error })
     }
@@ -121,7 +121,7 @@ impl<T> Registry<T> {
         self.0.write().insert(handle.0, object);
     }
 
-    pub fn remove_where(&self, doomed: impl Fn(&T) -> bool) {
-        self.0.write().retain(|_, object| !doomed(object));
+    pub fn remove_where(&self, removed: impl Fn(&T) -> bool) {
+        self.0.write().retain(|_, object| !removed(object));
     }
 }

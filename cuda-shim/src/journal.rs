@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-/// Once the file is this long, the test has failed thoroughly enough.
+/// The length past which nothing is added to the file, since the test has failed thoroughly enough.
 const MOST_BYTES: u64 = 1 << 16;
 
 static PATH: LazyLock<Option<PathBuf>> =

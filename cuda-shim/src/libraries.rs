@@ -20,16 +20,16 @@ pub struct Library {
 /// The compute capability of that GPU.
 pub const FUTURE_GPU: [i32; 2] = [13, 0];
 
-const fn nvidias(file: &'static str, name: &'static str, sees_future_gpu: bool) -> Library {
+const fn nvidia_library(file: &'static str, name: &'static str, sees_future_gpu: bool) -> Library {
     Library { file, name, sees_future_gpu, advice: "this part of the library cannot be simulated" }
 }
 
 const LIBRARIES: &[Library] = &[
-    nvidias("libcublas", "cuBLAS", true),
-    nvidias("libcurand", "cuRAND", true),
-    nvidias("libcusparse", "cuSPARSE", false),
-    nvidias("libcusolver", "cuSOLVER", false),
-    nvidias("libcudnn", "cuDNN", true),
+    nvidia_library("libcublas", "cuBLAS", true),
+    nvidia_library("libcurand", "cuRAND", true),
+    nvidia_library("libcusparse", "cuSPARSE", false),
+    nvidia_library("libcusolver", "cuSOLVER", false),
+    nvidia_library("libcudnn", "cuDNN", true),
     Library {
         file: "libcufft",
         name: "cuFFT",
@@ -60,8 +60,8 @@ pub fn caller() -> Option<&'static Library> {
     of_file(&calling_file()?)
 }
 
-/// Whether it has been told of [`FUTURE_GPU`], and so may load PTX for any target.
-pub fn is_caller_misled() -> bool {
+/// Whether the calling library has been told of [`FUTURE_GPU`], and so may load PTX for any target.
+pub fn caller_sees_future_gpu() -> bool {
     caller().is_some_and(|library| library.sees_future_gpu)
 }
 

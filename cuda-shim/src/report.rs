@@ -16,10 +16,10 @@ unsafe extern "C" {
 
 /// The output of finished kernels, until the next synchronisation.
 static KERNEL_OUTPUT: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static LAST_ERROR: Mutex<String> = Mutex::new(String::new());
 
-/// One write, so that messages from several threads and processes do not mix.
+/// Writes to stderr in one call, so that messages from several threads and processes do not mix.
 pub fn write_stderr(bytes: &[u8]) {
     _ = std::io::stderr().write_all(bytes);
 }
@@ -54,9 +54,9 @@ pub fn error(message: impl Display) {
     note(format_args!("error: {message}"));
 }
 
-/// For what a program may provoke in a loop.
+/// Prints a message only the first time, since a program may provoke it in a loop.
 pub fn note_once(message: String) {
-    if SAID.lock().insert(message.clone()) {
+    if PRINTED.lock().insert(message.clone()) {
         print(&message);
     }
     record(&message);

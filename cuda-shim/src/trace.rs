@@ -85,7 +85,7 @@ fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// A call has returned. `describe` gives its arguments and its result.
+/// Records a call that has returned. `describe` gives its arguments and its result.
 pub fn call(name: &str, start: Instant, describe: impl FnOnce() -> (String, String)) {
     if let Some(writer) = writer().filter(|_| ranges().is_some()) {
         let (start, end, (arguments, result)) = (writer.time(start), writer.now(), describe());
@@ -111,7 +111,7 @@ pub fn push_range(name: String) {
     RANGES.with(|ranges| ranges.push((name, Instant::now())));
 }
 
-/// Without a range to end, it does nothing.
+/// Ends the thread's innermost range, if it is in one.
 pub fn pop_range() {
     let writer = writer().filter(|_| ranges().is_some());
     if let Some(((name, start), writer)) = RANGES.with(|ranges| ranges.pop()).zip(writer) {
@@ -124,7 +124,7 @@ pub fn pop_range() {
     }
 }
 
-/// When the process ends.
+/// Ends the trace, when the process ends.
 pub fn finish() {
     writer().inspect(|writer| writer.end());
 }

@@ -11,13 +11,13 @@ pub struct Arch {
     pub variant: Variant,
 }
 
-/// In order of how much of a GPU the code may use.
+/// The suffix of a target. The variants are in order of how much of a GPU the code may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Variant {
     Baseline,
-    /// `f`: for later GPUs of the same family only.
+    /// The suffix `f`: the code runs only on this and later GPUs of the same family.
     Family,
-    /// `a`: for this one architecture.
+    /// The suffix `a`: the code runs only on this one architecture.
     Specific,
 }
 

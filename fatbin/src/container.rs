@@ -15,7 +15,7 @@ const ENTRY_HEADER_BYTES: usize = 64;
 /// The kind of an entry that holds several, which `--concat` compresses as one.
 const KIND_CONCATENATED: u16 = 0x100;
 
-/// Each byte of a match's length adds this many at most.
+/// The best ratio that LZ4 can reach, since each byte of a match's length adds at most this many bytes.
 const LZ4_BEST_RATIO: usize = 255;
 
 const FLAG_LZ4: u64 = 0x2000;
@@ -33,10 +33,10 @@ pub struct Fatbin<'a> {
 pub struct Entry<'a> {
     pub kind: EntryKind,
     pub arch: Arch,
-    /// Major and minor. For PTX, the version of the ISA.
+    /// The major and minor version, which for PTX is that of the ISA.
     pub version: (u16, u16),
     pub compression: Compression,
-    /// In bytes, once decompressed.
+    /// The size of the contents in bytes, once decompressed.
     pub size: u64,
     stored: &'a [u8],
     /// The size of all that is stored, once decompressed, and where this entry starts in that.

@@ -21,7 +21,7 @@ const EXIT_OF_EMPTY_KERNEL: u32 = 16;
 /// What a cubin's tables say of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Compiled {
-    /// For each thread.
+    /// The number of registers that each thread uses.
     pub registers: u32,
     /// Whether it is known to do anything before it exits.
     pub does_work: bool,

@@ -21,9 +21,9 @@ pub enum Error {
 pub struct Missing {
     /// The compute capability that was asked for.
     pub gpu: u32,
-    /// Sorted. PTX inside a cubin counts.
+    /// The architectures that there is PTX for, sorted. PTX inside a cubin counts.
     pub ptx: Vec<Arch>,
-    /// Sorted.
+    /// The architectures that there are cubins for, sorted.
     pub cubins: Vec<Arch>,
     pub has_lto_ir: bool,
     /// The mangled names in the cubins' symbol tables, sorted. Empty if there is no cubin.

@@ -26,7 +26,8 @@ pub enum ImageKind {
 pub struct Wrapper {
     /// The address of a fatbin.
     pub fatbin: u64,
-    /// After a device link, the address of an array of the units' fatbins' addresses, which ends with a null one.
+    /// The address of a null-terminated array of pointers to the units' fatbins, if the module comes from a device
+    /// link.
     pub units: Option<u64>,
 }
 

@@ -38,7 +38,8 @@ fn part(bytes: &[u8], offset: u64, length: u64) -> Option<&[u8]> {
     bytes.get(offset.try_into().ok()?..)?.get(..length.try_into().ok()?)
 }
 
-/// Takes over the buffer. Only comments and paths can be outside ASCII, so nothing that runs is lost.
+/// Turns bytes into text, in the same buffer if they are UTF-8. Only comments and paths can be outside ASCII, so
+/// nothing that runs is lost.
 fn into_text(bytes: Vec<u8>) -> String {
     String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }

@@ -15,7 +15,7 @@ use gimli::{
 /// NVIDIA's extension. Its first operand is the row of the call that the next rows are inlined into, counting from 1
 /// in the sequence, or 0 for none.
 const INLINED_CONTEXT: DwLne = DwLne(0x90);
-/// Deeper calls lose their outer frames.
+/// The deepest inlining that is restored. Deeper calls lose their outer frames.
 const MOST_INLINED: usize = 64;
 /// The name of every inlined function, since `.loc` must give one.
 const NO_NAME: &str = "$cuda_sim_no_name";
@@ -39,7 +39,7 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// Each function in `section` must have been relocated to an address of its own.
+    /// Reads a DWARF line table. Each function in `section` must have been relocated to an address of its own.
     pub(crate) fn parse(section: &[u8]) -> gimli::Result<Self> {
         let (mut table, mut offset) = (Self::default(), 0);
         while offset < section.len() {
@@ -146,7 +146,7 @@ pub(crate) fn restore(text: String, section: &str, ptx: &Table, source: &Table) 
     restored + &format!(".section .debug_str {{ {NO_NAME}: .b8 0 }}\n")
 }
 
-/// For each line, the nearest blank one at or above it that is between two statements of its function.
+/// Finds for each line the nearest blank one, at or above it, that is between two statements of its function.
 fn blanks_above(lines: &[&str]) -> Vec<Option<usize>> {
     let (mut depth, mut is_between, mut blank) = (0_usize, false, None);
     let mut is_in_comment = false;

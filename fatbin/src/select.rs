@@ -12,21 +12,22 @@ const MAX_MODULE_BYTES: u64 = 16 << 30;
 /// What one load call gets.
 #[derive(Clone, Debug)]
 pub struct Module<'a> {
-    /// After a device link, this has the linked cubins and usually no PTX.
+    /// The module's own fatbin. After a device link, it has the linked cubins and usually no PTX.
     pub main: Fatbin<'a>,
     /// The translation units of a device link, whose PTX is still to be linked.
     pub units: Vec<Fatbin<'a>>,
 }
 
-/// When PTX that the GPU's own driver would refuse may be used all the same.
+/// The rule for using PTX that the GPU's own driver would refuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NewerPtx {
-    /// Only beside a cubin that the GPU would run, and only of the GPU's own family. Host code chooses kernels by the
-    /// GPU, and those that it chooses may be empty or different in the PTX of another family.
+    /// It is used only beside a cubin that the GPU would run, and only if it is of the GPU's own family. Host code
+    /// chooses kernels by the GPU, and those that it chooses may be empty or different in the PTX of another family.
     OfSameFamily,
-    /// Beside such a cubin, whatever its family: for code that chooses kernels by the version of their PTX.
+    /// It is used beside a cubin that the GPU would run, whatever its family. This suits code that chooses kernels by
+    /// the version of their PTX.
     BesideCubin,
-    /// Always: for a library that is known to work so.
+    /// It is always used. This suits a library that is known to work so.
     Always,
 }
 
@@ -44,7 +45,8 @@ pub enum Origin {
     Entry,
     /// The copy that `-lineinfo` or `-G` left in a cubin that the GPU would run.
     Cubin,
-    /// The same, in a cubin for another GPU. A real driver does not look there, and would refuse the module.
+    /// The copy that `-lineinfo` or `-G` left in a cubin for another GPU. A real driver does not look there, and would
+    /// refuse the module.
     CubinForOtherGpu,
 }
 
@@ -58,7 +60,7 @@ impl<'a> Module<'a> {
         Self { main, units }
     }
 
-    /// Those of all its fatbins.
+    /// The entries of all the module's fatbins.
     pub fn entries(&self) -> impl Iterator<Item = &Entry<'a>> {
         self.units.iter().chain([&self.main]).flat_map(|fatbin| &fatbin.entries)
     }
@@ -105,7 +107,8 @@ impl<'a> Module<'a> {
         Missing { gpu, ptx: Vec::new(), cubins, has_lto_ir: false, kernels }
     }
 
-    /// When a unit has no PTX, the result of the link may. If not, it has the names of all the kernels.
+    /// Looks for PTX in the result of a link, when one of its units has none. If that fails too, the error gets the
+    /// names of all the kernels.
     fn select_linked(
         &self,
         gpu: u32,

@@ -28,7 +28,7 @@ fn wrong_gpu(image: &[u8], gpu: u32) -> Missing {
     }
 }
 
-/// For each module that is not empty, the kernel of each unit.
+/// The kernel of each unit of each module that is not empty.
 fn kernels(image: &[u8], gpu: u32) -> Vec<Vec<&'static str>> {
     let kernel = |ptx: &Ptx| {
         let defines = |name: &&str| ptx.text.contains(&format!(".entry _Z{}{name}Pi", name.len()));

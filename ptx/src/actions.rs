@@ -5,7 +5,7 @@ use crate::error::{ParserError, fail, quoted};
 
 type Result<T> = std::result::Result<T, ParserError>;
 
-/// Each name of a declaration gets a copy of its attributes, so their number and their arguments' is bounded.
+/// The bound on a declaration's attributes and their arguments, which is needed because each of its names gets a copy.
 const MAX_ATTRIBUTE_WORDS: usize = 64;
 
 pub(crate) fn version(at: usize, text: &str) -> Result<Version> {

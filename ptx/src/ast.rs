@@ -40,7 +40,7 @@ pub struct Header {
     pub version: Version,
     /// Every word of `.target`, such as `sm_90a`, `debug` and `texmode_independent`.
     pub targets: Vec<String>,
-    /// 32 or 64, if the module says.
+    /// The `.address_size`, which is 32 or 64, if the module gives one.
     pub address_size: Option<u32>,
 }
 
@@ -113,7 +113,7 @@ pub struct Function<'a> {
     pub attributes: Vec<Directive<'a>>,
     pub name: &'a str,
     pub signature: Signature<'a>,
-    /// `None` for a declaration.
+    /// The function's statements, or `None` if this is only a declaration.
     pub body: Option<Vec<Statement<'a>>>,
 }
 
@@ -162,7 +162,7 @@ pub enum Argument<'a> {
 /// One declared name, with the specifiers of its declaration.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variable<'a> {
-    /// From the name to the end of the initialiser.
+    /// The text from the name to the end of the initialiser.
     pub span: Span,
     pub linkage: Linkage,
     pub space: StateSpace,
@@ -214,7 +214,7 @@ pub struct SymbolAddress<'a> {
     pub name: &'a str,
     pub offset: i64,
     pub generic: bool,
-    /// Under a mask, the value is only this byte of the address: 0 for `0xFF`, up to 7.
+    /// The byte of the address that a mask selects, if there is a mask: 0 for `0xFF`, up to 7.
     pub byte: Option<u8>,
 }
 
@@ -377,7 +377,7 @@ pub struct Inlined<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct File<'a> {
     pub index: u32,
-    /// As written; [`File::path`] undoes its escapes.
+    /// The file's name as written. [`File::path`] undoes its escapes.
     pub name: &'a str,
     pub timestamp: Option<u64>,
     pub size: Option<u64>,
@@ -406,7 +406,7 @@ impl File<'_> {
 /// `.section .debug_info { ... }`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Section<'a> {
-    /// With its dot, as other sections and `.loc` refer to it.
+    /// The section's name with its dot, as other sections and `.loc` refer to it.
     pub name: &'a str,
     pub entries: Vec<SectionEntry<'a>>,
 }

@@ -11,7 +11,7 @@ use crate::location::{Location, push_printable};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub message: String,
-    /// In bytes from the start of the text.
+    /// The error's position, in bytes from the start of the text.
     pub offset: usize,
     pub location: Location,
 }

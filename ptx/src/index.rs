@@ -13,7 +13,8 @@ use crate::lexer::Token;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Index {
     pub header: Header,
-    /// In the order of the text. A declaration of several variables gives one for each, with the same `item`.
+    /// The symbols, in the order of the text. A declaration of several variables gives one for each, with the same
+    /// `item`.
     pub symbols: Vec<Symbol>,
 }
 

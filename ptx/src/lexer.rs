@@ -34,7 +34,7 @@ pub(crate) enum Token {
     Dwarf,
     #[token("WARP_SZ")]
     WarpSize,
-    /// Never produced: its callback skips the comment or fails.
+    /// A block comment. This token is never produced, since its callback skips the comment or fails.
     #[token("/*", block_comment)]
     Comment,
 
@@ -170,7 +170,7 @@ impl<'a> Tokens<'a> {
         Self { lexer, depth: 0 }
     }
 
-    /// Those before the first `end` that is in no braces or parentheses.
+    /// The tokens before the first `end` that is in no braces or parentheses.
     pub(crate) fn before_bare(self, end: Token) -> impl Iterator<Item = Spanned> {
         let mut depth = 0_isize;
         self.take_while(move |token| {

@@ -13,9 +13,9 @@ const CONTEXT: usize = 80;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
-    /// Counted from 1.
+    /// The line, counted from 1.
     pub line: u32,
-    /// In characters, counted from 1.
+    /// The column in characters, counted from 1.
     pub column: u32,
     /// The line without its indentation, cut if it is very long, with control characters escaped.
     pub source: String,

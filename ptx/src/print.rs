@@ -4,7 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 
 use crate::ast::*;
 
-/// Its elements, with commas between them.
+/// Displays a slice's elements with commas between them.
 struct Commas<'a, T>(&'a [T]);
 
 impl<T: Display> Display for Commas<'_, T> {
@@ -296,7 +296,7 @@ impl Display for BranchTarget<'_> {
     }
 }
 
-/// Without its semicolon.
+/// An instruction is displayed without its semicolon.
 impl Display for Instruction<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         if let Some(Guard { predicate, negated }) = self.guard {

@@ -9,7 +9,7 @@ const INVALID_IMAGE: i32 = 200;
 const INVALID_PTX: i32 = 218;
 const NOT_SUPPORTED: i32 = 801;
 
-/// That many copies, with `#` as the copy's number.
+/// Repeats a text `count` times, with `#` replaced by the number of the copy.
 fn each(count: usize, text: &str) -> String {
     (0..count).map(|number| text.replace('#', &number.to_string())).collect()
 }
@@ -23,7 +23,7 @@ fn the_size_of_a_file() {
     run_file("/dev/zero".as_ref(), &[]).assert_refused(OUT_OF_MEMORY, "out of memory");
 }
 
-/// Of PTX entries for `compute_80`, each with 8 bytes that state a size once decompressed.
+/// A fatbin of PTX entries for `compute_80`, each with 8 bytes that state a size once decompressed.
 fn fatbin(entries: usize, flags: u64, size: u64) -> Vec<u8> {
     let entry = [64 << 32 | 1, 8, 8, 80 << 32, 0, flags, 0, size, 0];
     let header = [0x0010_0001_ba55_ed50, 72 * entries as u64];
@@ -59,7 +59,7 @@ fn nested_loops() {
     nested(257).assert_refused(NOT_SUPPORTED, "loops are nested more than 256");
 }
 
-/// That many registers are live across that many branches.
+/// PTX in which `registers` registers are live across `branches` branches.
 fn live(registers: usize, branches: usize) -> String {
     let parts = [
         (registers, "add.u32 %r#, %x, 1;"),

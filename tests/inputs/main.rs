@@ -41,7 +41,7 @@ fn run(module: impl AsRef<[u8]>) -> Ending {
     run_file(&path, &[])
 }
 
-/// In a process of its own, with 1 GB of address space and 20 s of CPU time.
+/// Runs a file in a process of its own, with 1 GB of address space and 20 s of CPU time.
 fn run_file(path: &Path, variables: &[(&str, &Path)]) -> Ending {
     let mut child = Command::new("sh");
     child
@@ -58,7 +58,7 @@ fn run_file(path: &Path, variables: &[(&str, &Path)]) -> Ending {
     Ending { result: result.unwrap_or_else(|| panic!("{}\n{stdout}{stderr}", output.status)), stderr }
 }
 
-/// It is also the process of [`run_file`].
+/// This test also serves as the process that [`run_file`] starts.
 #[test]
 fn a_plain_module_runs() {
     let Some(path) = env::var_os(FILE) else {

@@ -35,11 +35,11 @@ pub type Fragment = Vec<Vec<u64>>;
 /// The body may use `tile`, a shared copy of `memory`; `%shared`, its address; and `%global`, that of another copy.
 #[derive(Default)]
 pub struct Kernel {
-    /// Of the oldest GPU that has its instructions.
+    /// The architecture of the oldest GPU that has the kernel's instructions.
     pub architecture: u32,
     pub threads: usize,
     pub body: String,
-    /// Whole words.
+    /// The initial contents of the kernel's memory, which are whole words.
     pub memory: Vec<u8>,
     /// The shared copy and then the global one, if the body changes either.
     pub memory_after: Option<Vec<u8>>,

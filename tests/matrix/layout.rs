@@ -32,7 +32,7 @@ pub fn accumulator_fragment(kernel: &Kernel, bits: usize, rows: &Matrix) -> Frag
 
 /// Where the stored elements of A are.
 pub struct Sparsity {
-    /// For each row.
+    /// The columns that are stored, for each row.
     pub columns: Vec<Vec<usize>>,
     pub metadata: Fragment,
 }

@@ -23,7 +23,7 @@ use libtest_mimic::{Arguments, Trial};
 use kernel::{Kernel, Suite};
 use number::{Data, Random};
 
-/// Each one's name, compute capability and target.
+/// The name, compute capability and target of each GPU.
 const GPUS: [(&str, u32, &str); 4] =
     [("t4", 75, "sm_75"), ("a100", 80, "sm_80"), ("h100", 90, "sm_90a"), ("rtx5090", 120, "sm_120a")];
 const WIDTHS: [&str; 3] = ["portable", "avx2", "avx512"];
@@ -72,7 +72,7 @@ fn child(job: &str, gpu: &str, width: &str, status: i32) -> Result<()> {
     Ok(())
 }
 
-/// Those that the GPU has. Their text does not depend on the data.
+/// The kernels whose instructions the GPU has. Their text does not depend on the data.
 fn kernels(architecture: u32, data: Data) -> Vec<Kernel> {
     let mut suite = Suite { architecture, random: Random::new(data), kernels: Vec::new() };
     transfer::add(&mut suite);

@@ -6,7 +6,7 @@ use crate::number::*;
 
 #[derive(Clone, Copy)]
 struct Form {
-    /// Empty if A is dense.
+    /// The modifier for sparsity, which is empty if A is dense.
     sparse: &'static str,
     m: usize,
     k: usize,
@@ -129,7 +129,7 @@ fn scales(
     (factors, format!(", {}, {{{byte}, {thread}}}", kernel.source(32, data)))
 }
 
-/// `turn` picks the selectors.
+/// Writes the kernel of one form. `turn` picks the selectors.
 fn build(kernel: &mut Kernel, random: &mut Random, gpu: u32, form: Form, turn: usize) {
     let Form { sparse, m, k, kind, scaling, arithmetic } = form;
     let Arithmetic { types: [a_type, b_type], c: accumulator, modifier, .. } = arithmetic;

@@ -59,7 +59,7 @@ pub enum Data {
     Edges,
 }
 
-/// SplitMix64.
+/// The SplitMix64 generator.
 pub struct Random {
     state: u64,
     pub data: Data,
@@ -167,13 +167,13 @@ impl Term {
         }
     }
 
-    /// In units of 2^lowest, towards zero.
+    /// The term's value in units of 2^lowest, rounded towards zero.
     pub fn in_units(self, lowest: i32) -> i128 {
         let (magnitude, shift) = (self.significand.abs(), (self.lowest - lowest).clamp(-127, 127));
         self.significand.signum() * if shift < 0 { magnitude >> -shift } else { magnitude << shift }
     }
 
-    /// With `kept` bits of fraction. What is too large is an infinity, and a zero is positive.
+    /// Encodes the term with `kept` bits of fraction. What is too large is an infinity, and a zero is positive.
     pub fn encode(self, ty: Type, kept: i32, nearest: bool) -> u64 {
         let (fraction_bits, least, infinity) =
             if ty == F16 { (10, -14, 0x7c00) } else { (23, -126, 0x7f80_0000) };

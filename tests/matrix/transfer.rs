@@ -49,7 +49,7 @@ pub fn add(suite: &mut Suite) {
     });
 }
 
-/// Each of two warps has its rows scattered among the other's.
+/// Writes the kernel of one spelling. Each of two warps has its rows scattered among the other's.
 fn build(
     kernel: &mut Kernel,
     random: &mut Random,

@@ -7,7 +7,7 @@ use crate::number::*;
 /// How A or B lies in shared memory.
 #[derive(Clone, Copy)]
 struct Placement {
-    /// In bytes. 16 is no swizzle.
+    /// The width of the swizzle in bytes, where 16 is no swizzle.
     swizzle: usize,
     transposed: bool,
 }
@@ -17,7 +17,7 @@ struct Form {
     arithmetic: Arithmetic,
     sparse: bool,
     n: usize,
-    /// `None` for registers.
+    /// How A lies in shared memory, or `None` if it is in registers.
     a: Option<Placement>,
     b: Placement,
 }

@@ -12,7 +12,7 @@ use cuda_sim_tests::{files_in, read_text};
 use fastrand::Rng;
 use regex_lite::Regex;
 
-/// From the folder of the tests, with the flags for nvcc.
+/// The programs to compile, each as its path from the folder of the tests and its flags for nvcc.
 const PROGRAMS: [(&str, &str); 6] = [
     ("../examples/transpose.cu", "-arch=sm_75 -lineinfo"),
     ("../ptx/tests/data/features.cu", "-arch=sm_90"),
@@ -26,9 +26,9 @@ const MOST_BYTES: usize = 24 << 10;
 
 pub struct Corpus {
     sections: Vec<Section>,
-    /// For each opcode, its spellings as positions in `sections`.
+    /// The spellings of each opcode, as positions in `sections`.
     spellings: Vec<Vec<(usize, usize)>>,
-    /// For each file, a module for each kernel.
+    /// The modules of each file of cases, one for each kernel.
     cases: Vec<Vec<String>>,
     compiled: Vec<Vec<String>>,
     /// Each opcode's modifiers.

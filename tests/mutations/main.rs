@@ -121,7 +121,7 @@ fn write_mutant(corpus: &Corpus, seed: u64, folder: &Path) -> Result<Mutant> {
     Ok(Mutant { seed, change, path, arch: format!("sm_{arch}") })
 }
 
-/// For each mutant, the first line of what ptxas says if it makes no cubin.
+/// Assembles the mutants, and returns the first line of what ptxas says of each that gives no cubin.
 fn assemble_all(toolkit: &Toolkit, mutants: &[Mutant]) -> Result<Vec<Option<String>>> {
     let assemble = |mutant: &Mutant| -> Result<_> {
         let mut ptxas = toolkit.tool("ptxas");

@@ -4,7 +4,7 @@ use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single};
 use rustc_apfloat::{Float, FloatConvert, Round};
 
 use crate::float::{FORMATS, Format, ROUNDINGS};
-use crate::{Judge, clamp, integer, optional};
+use crate::{Oracle, clamp, integer, optional};
 
 fn exact(value: f64) -> Quad {
     Double::from_bits(value.to_bits().into()).convert(&mut false).value
@@ -27,7 +27,7 @@ fn flags(formats: [Option<Format>; 2]) -> impl Iterator<Item = (&'static str, bo
     all.filter(move |&(_, ftz, sat)| (!ftz || has(Format::F32)) && (sat.is_empty() || !has(Format::Bf16)))
 }
 
-pub fn numbers(judge: &mut Judge) {
+pub fn numbers(oracle: &mut Oracle) {
     let integers = || {
         [8, 16, 32, 64]
             .into_iter()
@@ -37,7 +37,7 @@ pub fn numbers(judge: &mut Judge) {
         for (from, from_bits, from_signed) in integers() {
             // A wider register shows the extension too.
             let n = |a| integer(a, from_bits, from_signed);
-            judge.check(&format!("cvt.{ty}.{from} out:b64, in"), |[a]| {
+            oracle.check(&format!("cvt.{ty}.{from} out:b64, in"), |[a]| {
                 integer(n(a) as u64, bits, signed) as u64
             });
             if [i128::MIN, i128::MAX]
@@ -45,7 +45,7 @@ pub fn numbers(judge: &mut Judge) {
                 .iter()
                 .any(|&end| clamp(end, bits, signed) != end)
             {
-                judge.check(&format!("cvt.sat.{ty}.{from} out:b64, in"), |[a]| {
+                oracle.check(&format!("cvt.sat.{ty}.{from} out:b64, in"), |[a]| {
                     clamp(n(a), bits, signed) as u64
                 });
             }
@@ -56,11 +56,11 @@ pub fn numbers(judge: &mut Judge) {
             // `.ftz` and `.sat` mean little here, so they are tried in one mode.
             let forms = flags([Some(format), None]).take(if rounding == "rp" { 4 } else { 1 });
             for (flush, ftz, sat) in forms.filter(|_| bits > 8 || format != Format::Bf16) {
-                judge.check(&format!("cvt.{rounding}{flush}{sat}.{float}.{ty} out:{float}, in"), |[a]| {
+                oracle.check(&format!("cvt.{rounding}{flush}{sat}.{float}.{ty} out:{float}, in"), |[a]| {
                     format
                         .finish(rounded(Quad::from_i128(integer(a, bits, signed)).value, format, round), sat)
                 });
-                judge.check(&format!("cvt.{rounding}i{flush}{sat}.{ty}.{float} out:{ty}, in"), |[a]| {
+                oracle.check(&format!("cvt.{rounding}i{flush}{sat}.{ty}.{float} out:{ty}, in"), |[a]| {
                     match format.value(format.flush(a, ftz)) {
                         nan if nan.is_nan() => u64::from(format == Format::F64 || bits == 64) << (bits - 1),
                         value => {
@@ -84,7 +84,7 @@ pub fn numbers(judge: &mut Judge) {
             } else {
                 format!(".{rounding}{}", if to == from { "i" } else { "" })
             };
-            judge.check(
+            oracle.check(
                 &format!("cvt{rounding}{flush}{sat}.{to_name}.{from_name} out:{to_name}, in"),
                 |[a]| {
                     let value =

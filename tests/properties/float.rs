@@ -8,9 +8,9 @@ use half::{bf16, f16};
 use rustc_apfloat::ieee::{BFloat, Half};
 use rustc_apfloat::{Float, Round};
 
-use crate::{Judge, integer, join, optional};
+use crate::{Oracle, integer, join, optional};
 
-/// In the order of the FPU's rounding field.
+/// The rounding modifiers and their modes, in the order of the FPU's rounding field.
 pub const ROUNDINGS: [(&str, Round); 4] = [
     ("rn", Round::NearestTiesToEven),
     ("rm", Round::TowardNegative),
@@ -108,13 +108,13 @@ fn host(name: &str, format: Format, rounding: usize, ftz: bool, [a, b, c]: [u64;
 }
 
 /// Checks an instruction of `name`'s number of operands, all of the opcode's last type.
-fn check(judge: &mut Judge, name: &str, modifiers: &str, reference: &dyn Fn([u64; 3]) -> u64) {
+fn check(oracle: &mut Oracle, name: &str, modifiers: &str, reference: &dyn Fn([u64; 3]) -> u64) {
     match name {
         "sqrt" | "rcp" | "abs" | "neg" => {
-            judge.check(&format!("{name}{modifiers} out, in"), |[a]| reference([a, 0, 0]))
+            oracle.check(&format!("{name}{modifiers} out, in"), |[a]| reference([a, 0, 0]))
         }
-        "fma" | "mad" => judge.check(&format!("{name}{modifiers} out, in, in, in"), reference),
-        _ => judge.check(&format!("{name}{modifiers} out, in, in"), |[a, b]| reference([a, b, 0])),
+        "fma" | "mad" => oracle.check(&format!("{name}{modifiers} out, in, in, in"), reference),
+        _ => oracle.check(&format!("{name}{modifiers} out, in, in"), |[a, b]| reference([a, b, 0])),
     }
 }
 
@@ -130,24 +130,24 @@ fn each<const N: usize>(
     })
 }
 
-pub fn arithmetic(judge: &mut Judge) {
+pub fn arithmetic(oracle: &mut Oracle) {
     use Format::{F32, F64};
     for (mode, (rounding, _)) in ROUNDINGS.into_iter().enumerate() {
         for name in ["add", "sub", "mul", "fma", "mad", "div", "rcp", "sqrt"] {
-            check(judge, name, &format!(".{rounding}.f64"), &|operands| {
+            check(oracle, name, &format!(".{rounding}.f64"), &|operands| {
                 host(name, F64, mode, false, operands)
             });
             let single = |operands, ftz, sat| F32.finish(host(name, F32, mode, ftz, operands), sat);
             let clamps: &[&str] = if matches!(name, "div" | "rcp" | "sqrt") { &[""] } else { &["", ".sat"] };
             for (flush, ftz) in optional(".ftz") {
                 for sat in clamps {
-                    check(judge, name, &format!(".{rounding}{flush}{sat}.f32"), &|operands| {
+                    check(oracle, name, &format!(".{rounding}{flush}{sat}.f32"), &|operands| {
                         single(operands, ftz, sat)
                     });
                 }
                 if matches!(name, "add" | "sub" | "mul" | "fma") {
                     let pair = |operands| each(2, 32, operands, |operands| single(operands, ftz, ""));
-                    check(judge, name, &format!(".{rounding}{flush}.f32x2"), &pair);
+                    check(oracle, name, &format!(".{rounding}{flush}.f32x2"), &pair);
                 }
             }
             for (&(ty, format), sat) in
@@ -157,11 +157,11 @@ pub fn arithmetic(judge: &mut Judge) {
                     (format.value(a) as f32).to_bits().into()
                 });
                 if name == "fma" {
-                    judge.check(&format!("{opcode} out:f32, in, in, in:f32"), |[a, b, c]| {
+                    oracle.check(&format!("{opcode} out:f32, in, in, in:f32"), |[a, b, c]| {
                         single([wide(a), wide(b), c], false, sat)
                     });
                 } else if matches!(name, "add" | "sub") {
-                    judge.check(&format!("{opcode} out:f32, in, in:f32"), |[a, c]| {
+                    oracle.check(&format!("{opcode} out:f32, in, in:f32"), |[a, c]| {
                         single([wide(a), c, 0], false, sat)
                     });
                 }
@@ -169,7 +169,7 @@ pub fn arithmetic(judge: &mut Judge) {
         }
     }
     for &(ty, format) in &FORMATS[2..] {
-        judge.check(&format!("copysign.{ty} out, in, in"), |[a, b]| a & format.sign() | b & !format.sign());
+        oracle.check(&format!("copysign.{ty} out, in, in"), |[a, b]| a & format.sign() | b & !format.sign());
     }
 }
 
@@ -186,7 +186,7 @@ fn soft<F: Float>(name: &str, round: Round, operands: [u64; 3]) -> u64 {
     result.to_bits() as u64
 }
 
-pub fn halves(judge: &mut Judge) {
+pub fn halves(oracle: &mut Oracle) {
     for (&(ty, format), (pair, paired)) in
         FORMATS[..2].iter().flat_map(|format| optional("x2").map(|pair| (format, pair)))
     {
@@ -203,7 +203,7 @@ pub fn halves(judge: &mut Judge) {
                     format.finish(format.flush(result, ftz), clamp)
                 }
             };
-            check(judge, name, &format!("{rounding}{flags}.{ty}{pair}"), &|operands| {
+            check(oracle, name, &format!("{rounding}{flags}.{ty}{pair}"), &|operands| {
                 each(1 + u32::from(paired), 16, operands, one)
             });
         };
@@ -225,7 +225,7 @@ pub fn halves(judge: &mut Judge) {
     }
 }
 
-pub fn extrema(judge: &mut Judge) {
+pub fn extrema(oracle: &mut Oracle) {
     for (name, order) in [("min", Less), ("max", Greater)] {
         for ((ty, format), form) in
             FORMATS.into_iter().flat_map(|format| (0..8).map(move |form| (format, form)))
@@ -253,21 +253,21 @@ pub fn extrema(judge: &mut Judge) {
                 best(&[a, b])
                     .map_or(format.nan(), |best| if absolute { best | (a ^ b) & format.sign() } else { best })
             };
-            judge.check(&format!("{name}{flush}{nan}{xorsign}.{ty} out, in, in"), two);
+            oracle.check(&format!("{name}{flush}{nan}{xorsign}.{ty} out, in, in"), two);
             if format.bits() == 16 {
-                judge.check(&format!("{name}{flush}{nan}{xorsign}.{ty}x2 out, in, in"), |pairs| {
+                oracle.check(&format!("{name}{flush}{nan}{xorsign}.{ty}x2 out, in, in"), |pairs| {
                     each(2, 16, pairs, two)
                 });
             } else if format == Format::F32 {
                 let spelling =
                     format!("{name}{flush}{nan}{}.f32 out, in, in, in", xorsign.replace(".xorsign", ""));
-                judge.check(&spelling, |operands: [u64; 3]| best(&operands).unwrap_or(format.nan()));
+                oracle.check(&spelling, |operands: [u64; 3]| best(&operands).unwrap_or(format.nan()));
             }
         }
     }
 }
 
-pub fn comparisons(judge: &mut Judge) {
+pub fn comparisons(oracle: &mut Oracle) {
     let relations: [(&str, &[Ordering]); 8] = [
         ("eq", &[Equal]),
         ("ne", &[Less, Greater]),
@@ -282,22 +282,22 @@ pub fn comparisons(judge: &mut Judge) {
         let holds = |a, b| u64::from(holds(a, b));
         let (flush, ty) = ty.split_at(ty.rfind('.').unwrap_or(0));
         if ty.ends_with("f16") {
-            judge.check(&format!("set.{relation}{flush}{ty}{ty} out, in, in"), |[a, b]| {
+            oracle.check(&format!("set.{relation}{flush}{ty}{ty} out, in, in"), |[a, b]| {
                 holds(a, b) * if ty == ".f16" { 0x3c00 } else { 0x3f80 }
             });
             let spelling = format!("set.{relation}{flush}.u32{ty}x2 out:u32, in, in");
-            judge.check(&spelling, |pairs| each(2, 16, pairs, |[a, b]| holds(a, b) * 0xffff));
+            oracle.check(&spelling, |pairs| each(2, 16, pairs, |[a, b]| holds(a, b) * 0xffff));
             let spelling = format!("setp.{relation}.xor{flush}{ty}x2 out:pred|out:pred, in, in, in:pred");
-            judge.check_all(&spelling, |[a, b, c]| {
+            oracle.check_all(&spelling, |[a, b, c]| {
                 [holds(a & 0xffff, b & 0xffff) ^ c, holds(a >> 16, b >> 16) ^ c]
             });
         } else {
-            judge
+            oracle
                 .check(&format!("set.{relation}.or{flush}.f32{ty} out:f32, in, in, in:pred"), |[a, b, c]| {
                     (holds(a, b) | c) * 0x3f80_0000
                 });
             let spelling = format!("setp.{relation}.and{flush}{ty} out:pred|out:pred, in, in, !in:pred");
-            judge.check_all(&spelling, |[a, b, c]| [holds(a, b) & !c, (1 - holds(a, b)) & !c]);
+            oracle.check_all(&spelling, |[a, b, c]| [holds(a, b) & !c, (1 - holds(a, b)) & !c]);
         }
     };
     for (index, (relation, orders)) in relations.into_iter().enumerate() {
@@ -327,11 +327,11 @@ pub fn comparisons(judge: &mut Judge) {
     }
     for bits in [16, 32, 64] {
         let operands = format!("out:b{bits}, in:b{bits}, in:b{bits}, in");
-        judge.check(&format!("selp.b{bits} {operands}:pred"), |[a, b, c]| if c == 1 { a } else { b });
-        judge.check(&format!("slct.b{bits}.s32 {operands}"), |[a, b, c]| if c as i32 >= 0 { a } else { b });
+        oracle.check(&format!("selp.b{bits} {operands}:pred"), |[a, b, c]| if c == 1 { a } else { b });
+        oracle.check(&format!("slct.b{bits}.s32 {operands}"), |[a, b, c]| if c as i32 >= 0 { a } else { b });
         for (flush, ftz) in optional(".ftz") {
             let value = |c| Format::F32.value(Format::F32.flush(c, ftz));
-            judge.check(
+            oracle.check(
                 &format!("slct{flush}.b{bits}.f32 {operands}"),
                 |[a, b, c]| if value(c) >= 0.0 { a } else { b },
             );

@@ -17,7 +17,7 @@ use cuda_sim_tests::driver::Driver;
 use cuda_sim_tests::toolkit::output_of;
 use libtest_mimic::{Arguments, Trial};
 
-type Family = fn(&mut Judge);
+type Family = fn(&mut Oracle);
 
 const FAMILIES: [(&str, Family); 13] = [
     ("integer", integer::arithmetic),
@@ -51,10 +51,10 @@ fn main() -> Result<ExitCode> {
         let (_, family) = FAMILIES.iter().find(|family| family.0 == name).context("no such family")?;
         let seed = env::var("CUDA_SIM_TEST_SEED").map_or(Ok(0), |seed| seed.parse())?;
         let driver = Driver::open(&Library::from_env()?.path)?;
-        let mut judge =
-            Judge { driver, target: gpu(&name).1, rng: fastrand::Rng::with_seed(seed), counts: [0; 3] };
-        family(&mut judge);
-        let [spellings, rows, wrong] = judge.counts;
+        let mut oracle =
+            Oracle { driver, target: gpu(&name).1, rng: fastrand::Rng::with_seed(seed), counts: [0; 3] };
+        family(&mut oracle);
+        let [spellings, rows, wrong] = oracle.counts;
         println!("{spellings} spellings, {rows} rows, {wrong} spellings wrong");
         return Ok(if wrong == 0 && rows > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
@@ -71,7 +71,7 @@ fn main() -> Result<ExitCode> {
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
 
-pub struct Judge {
+pub struct Oracle {
     driver: Driver,
     target: &'static str,
     rng: fastrand::Rng,
@@ -79,7 +79,7 @@ pub struct Judge {
     counts: [usize; 3],
 }
 
-impl Judge {
+impl Oracle {
     /// Compares a spelling's result with the low bits of the reference's. A failure prints as a `.table` case.
     fn check<const N: usize>(&mut self, spelling: &str, reference: impl Fn([u64; N]) -> u64) {
         self.check_all(spelling, |inputs| [reference(inputs)]);

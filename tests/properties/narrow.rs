@@ -1,14 +1,14 @@
 //! `cvt` of tf32 and the packed types, against a search in the list of each format's values.
 
 use crate::float::{FORMATS, Format};
-use crate::{Judge, integer, join, optional};
+use crate::{Oracle, integer, join, optional};
 
 /// A narrow format, by its non-negative values in the order of their bits.
 struct Narrow {
     name: &'static str,
     values: Vec<f64>,
     sign: u64,
-    /// With padding.
+    /// The width of a value, with its padding.
     bits: u32,
     has_infinity: bool,
 }
@@ -67,7 +67,7 @@ fn scale(bits: u64) -> f64 {
 
 /// Checks a conversion of two values, the upper one first, from f32 and from each of `formats`.
 fn check_pairs(
-    judge: &mut Judge,
+    oracle: &mut Oracle,
     opcode: &str,
     bits: u32,
     formats: &[(&str, Format)],
@@ -79,9 +79,9 @@ fn check_pairs(
         4 => format!(".reg .b8 t; {opcode}.{from} t, {sources}; cvt.u32.u8 out:u32, t"),
         _ => format!("{opcode}.{from} out:b{}, {sources}", 2 * bits),
     };
-    judge.check(&spell("f32", "in, in"), |[a, b]| pair(Format::F32, a, b));
+    oracle.check(&spell("f32", "in, in"), |[a, b]| pair(Format::F32, a, b));
     for &(ty, format) in formats {
-        judge.check(&spell(&format!("{ty}x2"), "in"), |[a]| pair(format, a >> 16, a));
+        oracle.check(&spell(&format!("{ty}x2"), "in"), |[a]| pair(format, a >> 16, a));
     }
 }
 
@@ -108,22 +108,22 @@ fn formats() -> ([Narrow; 3], [Narrow; 5]) {
     (large.map(new), small.map(new))
 }
 
-pub fn pairs(judge: &mut Judge) {
+pub fn pairs(oracle: &mut Oracle) {
     let (([f16, bf16, tf32], small), scaled) = (formats(), ".scaled::n2::ue8m0");
     for (relu, satfinite) in CLAMPS {
         let [rn, rz, rna] = ["rn", "rz", "rna"].map(|rounding| format!(".{rounding}{relu}{satfinite}"));
         for modifiers in [&rn, &rz, &rna].into_iter().take(if relu.is_empty() { 3 } else { 2 }) {
-            judge.check(&format!("cvt{modifiers}.tf32.f32 out:b32, in"), |[a]| {
+            oracle.check(&format!("cvt{modifiers}.tf32.f32 out:b32, in"), |[a]| {
                 tf32.encode(single(a), modifiers, 0.0) << 13
             });
         }
         for to in [&f16, &bf16] {
             let name = to.name;
             for modifiers in [&rn, &rz] {
-                judge.check(&format!("cvt{modifiers}.{name}.f32 out:b16, in"), |[a]| {
+                oracle.check(&format!("cvt{modifiers}.{name}.f32 out:b16, in"), |[a]| {
                     to.encode(single(a), modifiers, 0.0)
                 });
-                check_pairs(judge, &format!("cvt{modifiers}.{name}x2"), 16, &[], &|x| {
+                check_pairs(oracle, &format!("cvt{modifiers}.{name}x2"), 16, &[], &|x| {
                     to.encode(x, modifiers, 0.0)
                 });
             }
@@ -139,20 +139,20 @@ pub fn pairs(judge: &mut Judge) {
                 4 => format!(".reg .b8 t; cvt.u8.u16 t, in:b8; {opcode}.{name}x2 out:b32, t{rest}"),
                 _ => format!("{opcode}.{name}x2 out:b32, in:b16{rest}"),
             };
-            judge.check(&spell(format!("cvt{rn}.bf16x2"), ""), |[a]| widen(&bf16, a, 0x7f7f));
-            judge.check(&spell(format!("cvt{rn}{scaled}.bf16x2"), ", in:b16"), |[a, scales]| {
+            oracle.check(&spell(format!("cvt{rn}.bf16x2"), ""), |[a]| widen(&bf16, a, 0x7f7f));
+            oracle.check(&spell(format!("cvt{rn}{scaled}.bf16x2"), ", in:b16"), |[a, scales]| {
                 widen(&bf16, a, scales)
             });
             if satfinite.is_empty() {
-                judge.check(&spell(format!("cvt{rn}.f16x2"), ""), |[a]| widen(&f16, a, 0x7f7f));
+                oracle.check(&spell(format!("cvt{rn}.f16x2"), ""), |[a]| widen(&f16, a, 0x7f7f));
                 continue;
             }
-            check_pairs(judge, &format!("cvt{rn}.{name}x2"), bits, &FORMATS[..2], &|x| {
+            check_pairs(oracle, &format!("cvt{rn}.{name}x2"), bits, &FORMATS[..2], &|x| {
                 format.encode(x, &rn, 0.0)
             });
         }
 
-        judge.check(&format!("cvt{rn}{scaled}.bf16x2.s2f6x2 out:b32, in:b16, in:b16"), |[a, scales]| {
+        oracle.check(&format!("cvt{rn}{scaled}.bf16x2.s2f6x2 out:b32, in:b16, in:b16"), |[a, scales]| {
             join(2, 16, |i| {
                 bf16.encode(integer(a >> (8 * i), 8, true) as f64 / 64.0 * scale(scales >> (8 * i)), &rn, 0.0)
             })
@@ -166,15 +166,15 @@ pub fn pairs(judge: &mut Judge) {
                     (x * 64.0).round_ties_even().clamp(least, 127.0) as i64 as u64 % 256
                 }
             };
-            check_pairs(judge, &format!("cvt{rn}.s2f6x2"), 8, &FORMATS[1..2], &fixed);
-            judge.check(&format!("cvt{rn}{scaled}.s2f6x2.f32 out:b16, in, in, in:b16"), |[a, b, scales]| {
+            check_pairs(oracle, &format!("cvt{rn}.s2f6x2"), 8, &FORMATS[1..2], &fixed);
+            oracle.check(&format!("cvt{rn}{scaled}.s2f6x2.f32 out:b16, in, in, in:b16"), |[a, b, scales]| {
                 fixed(single(a) / scale(scales >> 8)) << 8 | fixed(single(b) / scale(scales))
             });
         }
     }
     for (satfinite, is_finite) in optional(".satfinite") {
         for rounding in ["rz", "rp"] {
-            check_pairs(judge, &format!("cvt.{rounding}{satfinite}.ue8m0x2"), 8, &FORMATS[1..2], &|x| {
+            check_pairs(oracle, &format!("cvt.{rounding}{satfinite}.ue8m0x2"), 8, &FORMATS[1..2], &|x| {
                 let code = match rounding {
                     _ if x.is_nan() => return 255,
                     "rz" if x.is_finite() => (0..255).rfind(|&code| scale(code) <= x.abs()).unwrap_or(0),
@@ -184,19 +184,19 @@ pub fn pairs(judge: &mut Judge) {
             });
         }
     }
-    judge.check("cvt.rn.bf16x2.ue8m0x2 out:b32, in:b16", |[a]| {
+    oracle.check("cvt.rn.bf16x2.ue8m0x2 out:b32, in:b16", |[a]| {
         join(2, 16, |i| bf16.encode(scale(a >> (8 * i)), ".rn", 0.0))
     });
 }
 
-pub fn stochastic(judge: &mut Judge) {
+pub fn stochastic(oracle: &mut Oracle) {
     let ([f16, bf16, _], small) = formats();
     let fraction = |random: u64, bits: u32| (random % (1 << bits)) as f64 / f64::from(1 << bits);
     for (relu, satfinite) in CLAMPS {
         let rs = format!(".rs{relu}{satfinite}");
         for (to, random_bits) in [(&f16, 13), (&bf16, 16)] {
             let name = to.name;
-            judge.check(&format!("cvt{rs}.{name}x2.f32 out:b32, in, in, in:b32"), |[a, b, random]| {
+            oracle.check(&format!("cvt{rs}.{name}x2.f32 out:b32, in, in, in:b32"), |[a, b, random]| {
                 join(2, 16, |i| {
                     to.encode(single([b, a][i as usize]), &rs, fraction(random >> (16 * i), random_bits))
                 })
@@ -205,7 +205,7 @@ pub fn stochastic(judge: &mut Judge) {
         for format in small.iter().filter(|_| !satfinite.is_empty()) {
             let (name, bits) = (format.name, format.bits);
             let spelling = format!("cvt{rs}.{name}x4.f32 out:b{}, {{in, in, in, in}}, in:b32", 4 * bits);
-            judge.check(&spelling, |[a, b, e, f, random]| {
+            oracle.check(&spelling, |[a, b, e, f, random]| {
                 let [r0, r1, r2, r3] = (random as u32).to_le_bytes();
                 let [low, high] = if bits == 4 { [[r0, r2], [r1, r3]] } else { [[r0, r1], [r2, r3]] }
                     .map(u16::from_le_bytes);

@@ -2,14 +2,14 @@
 
 use fastrand::Rng;
 
-use crate::{Judge, clamp, integer, join};
+use crate::{Oracle, clamp, integer, join};
 
 type Operation = fn(i128, i128) -> i128;
 
 /// How many forms of each operation are drawn.
 const DRAWS: usize = 12;
 
-/// Each with the modifier that follows the types.
+/// The operations, each with its opcode and the modifier that follows the types.
 const OPERATIONS: [(&str, &str, Operation); 11] = [
     ("vadd", "", |a, b| a + b),
     ("vsub", "", |a, b| a - b),
@@ -62,8 +62,8 @@ fn types(rng: &mut Rng, name: &str) -> ([bool; 3], String) {
     )
 }
 
-pub fn scalar(judge: &mut Judge) {
-    let mut rng = judge.rng.fork();
+pub fn scalar(oracle: &mut Oracle) {
+    let mut rng = oracle.rng.fork();
     for (name, mode, operation) in [&OPERATIONS[..], &SHIFTS].concat().repeat(DRAWS) {
         let (([d_signed, a_signed, b_signed], types), sat) =
             (types(&mut rng, name), name != "vset" && rng.bool());
@@ -85,9 +85,9 @@ pub fn scalar(judge: &mut Judge) {
             text(sat, ".sat")
         );
         if d_bits == 32 && second_name.is_empty() {
-            judge.check(&spelling, |[a, b]| reference([a, b, 0]));
+            oracle.check(&spelling, |[a, b]| reference([a, b, 0]));
         } else {
-            judge.check(&format!("{spelling}, in:u32"), reference);
+            oracle.check(&format!("{spelling}, in:u32"), reference);
         }
     }
     // Whether `a`, `b` and `c` are negated, and `.po`.
@@ -98,7 +98,7 @@ pub fn scalar(judge: &mut Judge) {
         let (scale_name, scale) = [("", 0), (".shr7", 7), (".shr15", 15)][rng.usize(..3)];
         let [a, b, c] = [minus_a, minus_b, minus_c].map(|minus| format!("{}in:u32", text(minus, "-")));
         let modifiers = [text(po, ".po"), text(sat, ".sat"), scale_name].concat();
-        judge.check(&format!("vmad{types}{modifiers} out, {a}{a_name}, {b}{b_name}, {c}"), |[a, b, c]| {
+        oracle.check(&format!("vmad{types}{modifiers} out, {a}{a_name}, {b}{b_name}, {c}"), |[a, b, c]| {
             let signed = a_signed || b_signed || minus_a != minus_b || minus_c;
             let t = integer(a >> a_first, a_bits, a_signed) * integer(b >> b_first, b_bits, b_signed);
             let (t, c) = (if minus_a != minus_b { !t } else { t }, if minus_c { !c } else { c });
@@ -108,8 +108,8 @@ pub fn scalar(judge: &mut Judge) {
     }
 }
 
-pub fn simd(judge: &mut Judge) {
-    let mut rng = judge.rng.fork();
+pub fn simd(oracle: &mut Oracle) {
+    let mut rng = oracle.rng.fork();
     let average: (&str, &str, Operation) = ("vavrg", "", |a, b| (a + b) / 2 + (a + b) % 2);
     for (name, mode, operation) in [&OPERATIONS[..], &[average]].concat().repeat(2 * DRAWS) {
         let (letter, count, bits) = if rng.bool() { ('h', 2, 16) } else { ('b', 4, 8) };
@@ -133,7 +133,7 @@ pub fn simd(judge: &mut Judge) {
         let spelling = format!(
             "{name}{count}{types}{modifiers} out:u32{d_name}, in:u32{a_name}, in:u32{b_name}, in:u32"
         );
-        judge.check(&spelling, |[a, b, c]| {
+        oracle.check(&spelling, |[a, b, c]| {
             let pick = |from: u32, signed| integer((b << 32 | a) >> (from * bits), bits, signed);
             let t = |i: u32| {
                 let t = operation(pick(a_from[i as usize], a_signed), pick(b_from[i as usize], b_signed));

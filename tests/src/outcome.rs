@@ -11,16 +11,16 @@ use wait_timeout::ChildExt;
 
 use crate::directive::{Directive, tagged_line};
 
-/// Only a hang comes near this.
+/// The time after which a program counts as hung. No working one comes near it.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// How a message must refer to a line of the test file.
 pub enum LineStyle {
-    /// By its number: the file is the PTX.
+    /// A line is named by its number, since the file is the PTX.
     Number,
-    /// As `FILE:NUMBER`: the PTX has line information.
+    /// A line is named as `FILE:NUMBER`, since the PTX has line information.
     Source(String),
-    /// By some PTX line, which only the compiler knows.
+    /// A line is named by its place in the PTX, which only the compiler knows.
     Unknown,
 }
 

@@ -15,7 +15,7 @@ use crate::{profile_dir, read_text};
 pub struct Toolkit {
     root: PathBuf,
     banner: String,
-    /// Major and minor.
+    /// The toolkit's major and minor version.
     pub version: (u32, u32),
 }
 

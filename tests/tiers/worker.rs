@@ -20,7 +20,7 @@ use crate::generate::{Kernel, WRITTEN};
 /// Makes this program a worker.
 pub const VARIABLE: &str = "CUDA_SIM_TEST_WORKER";
 
-/// For one kernel. Only a hang comes near this.
+/// The time after which one kernel counts as hung. No working one comes near it.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// How a kernel ended.
@@ -48,7 +48,7 @@ impl Worker {
         Ok(Self { child, stderr: stderr.into_file() })
     }
 
-    /// If the worker has died, [`Self::ending`] says how.
+    /// Asks the worker to run a seed's kernel. If the worker has died, [`Self::ending`] says how.
     pub fn send(&mut self, seed: u64) {
         let _ = self.child.stdin.as_mut().map(|pipe| pipe.write_all(&seed.to_le_bytes()));
     }
@@ -84,7 +84,7 @@ fn read_reply(pipe: &mut impl Read) -> io::Result<(i32, [Vec<u8>; WRITTEN])> {
     Ok((code, buffers))
 }
 
-/// The worker's side.
+/// The main loop of the worker process, which runs the kernel of each seed that it is sent.
 pub fn serve() -> Result<()> {
     let path = Library::from_env()?.path;
     // SAFETY: the path names a CUDA driver, which is trusted.

@@ -14,7 +14,7 @@ pub struct Canary(pub [u8; BYTES]);
 
 pub struct Canaries {
     readable: Vec<*mut u8>,
-    /// Any touch of it ends the process.
+    /// The guard page, any access to which ends the process.
     guard: *mut u8,
 }
 

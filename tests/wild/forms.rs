@@ -2,7 +2,7 @@
 
 /// Where the good address of a form lies.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Home {
+pub enum Space {
     Global,
     Shared,
     Local,
@@ -15,7 +15,7 @@ pub enum Home {
 pub struct Form {
     /// `%a` is the operand. `%global`, `%shared`, `%barrier` and `%map` are good; results go to `%r` and `%d`.
     pub text: String,
-    pub home: Home,
+    pub home: Space,
     pub is_generic: bool,
     /// Whether lanes may have different operands.
     pub by_lane: bool,
@@ -93,9 +93,9 @@ const OTHERS: &[&str] = &[
 ];
 
 pub fn all() -> Vec<Form> {
-    use Home::*;
+    use Space::*;
     let mut forms = Vec::new();
-    let mut add = |texts: &[&str], homes: &[Home], by_lane| {
+    let mut add = |texts: &[&str], homes: &[Space], by_lane| {
         for (text, &home) in texts.iter().flat_map(|text| homes.iter().map(move |home| (text, home))) {
             forms.push(Form { text: text.replace('#', home.space()), home, is_generic: false, by_lane });
             if text.contains('#') {
@@ -118,7 +118,7 @@ pub fn all() -> Vec<Form> {
     forms
 }
 
-impl Home {
+impl Space {
     pub fn space(self) -> &'static str {
         match self {
             Self::Global | Self::Nowhere => ".global",

@@ -1,15 +1,15 @@
 //! A kernel around one form. Its parameters say which addresses it makes, so a good launch can warm it up.
 
-use crate::forms::{Form, Home};
+use crate::forms::{Form, Space};
 
 pub const THREADS: u32 = 64;
-/// Of the good memory in each state space.
+/// The size of the valid memory in each state space.
 pub const BYTES: usize = 2048;
 
 /// How the kernel computes its addresses, since the engines treat each way apart.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    /// From one thread's address to the next.
+    /// The distance from one thread's address to the next.
     pub stride: u32,
     /// Whether only the lanes of a mask leave the good address.
     pub is_masked: bool,
@@ -17,7 +17,7 @@ pub struct Shape {
 
 /// The address is `good * is_relative + start + (index + thread) * stride`.
 #[derive(Debug)]
-pub struct Aim {
+pub struct AddressPattern {
     pub is_relative: bool,
     pub start: u64,
     pub index: i32,
@@ -27,11 +27,11 @@ pub struct Aim {
 pub fn ptx(form: &Form, Shape { stride, is_masked }: Shape) -> String {
     let (text, space) = (&form.text, form.home.space());
     let source = match form.home {
-        Home::Global | Home::Nowhere => "%global",
-        Home::Shared => "in_shared",
-        Home::Local => "in_local",
-        Home::Const => "in_const",
-        Home::Param => "in_param",
+        Space::Global | Space::Nowhere => "%global",
+        Space::Shared => "in_shared",
+        Space::Local => "in_local",
+        Space::Const => "in_const",
+        Space::Param => "in_param",
     };
     let convert = if form.is_generic { format!("cvta{space}.u64 %good, %good;") } else { String::new() };
     let choose = if is_masked { "selp.b64 %a, %a, %good, %p;" } else { "" };
@@ -70,7 +70,7 @@ pub fn ptx(form: &Form, Shape { stride, is_masked }: Shape) -> String {
     )
 }
 
-impl Aim {
+impl AddressPattern {
     pub const GOOD: Self = Self { is_relative: true, start: 0, index: 0, mask: u32::MAX };
 
     /// `buffers` are the addresses of the good memory, the tensor map and the results.

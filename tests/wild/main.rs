@@ -13,8 +13,8 @@ use canaries::{CANARY, Canaries, Canary};
 use cuda_sim_tests::Library;
 use cuda_sim_tests::driver::{CudaError, Driver, Geometry};
 use fastrand::Rng;
-use forms::{Form, Home};
-use kernel::{Aim, Shape};
+use forms::{Form, Space};
+use kernel::{AddressPattern, Shape};
 use libtest_mimic::{Arguments, Trial};
 
 /// Options are fixed for a process, so each setting has a child, which has this variable.
@@ -49,7 +49,7 @@ fn main() -> Result<ExitCode> {
     Ok(libtest_mimic::run(&Arguments::from_args(), trials.into()).exit_code())
 }
 
-/// Prints each failure.
+/// Runs all the attempts, and prints each failure.
 fn attempt_all() -> Result<()> {
     let number = |name, default| env::var(name).map_or(Ok(default), |value| value.parse());
     let mut random = Rng::with_seed(number("CUDA_SIM_TEST_SEED", 0)?);
@@ -78,8 +78,8 @@ fn width(form: &Form) -> u32 {
     bits.filter(|_| is_scalar && !opcode.contains(".v")).map_or(16, |bits| bits / 8)
 }
 
-fn wild_aim(random: &mut Rng, form: &Form, shape: Shape, canaries: &Canaries) -> Aim {
-    let is_narrow = !form.is_generic && !matches!(form.home, Home::Global | Home::Nowhere);
+fn wild_aim(random: &mut Rng, form: &Form, shape: Shape, canaries: &Canaries) -> AddressPattern {
+    let is_narrow = !form.is_generic && !matches!(form.home, Space::Global | Space::Nowhere);
     let (is_relative, target) = loop {
         let host = random.choice(canaries.addresses()).unwrap_or(0);
         // A GPU cuts a narrow address to 32 bits, of which the top 8 may be a block's rank.
@@ -93,10 +93,10 @@ fn wild_aim(random: &mut Rng, form: &Form, shape: Shape, canaries: &Canaries) ->
     let index = random.choice([0, 0, -1000, i32::MIN, i32::MAX - 100]).unwrap_or(0);
     let start = target.wrapping_add_signed(-i64::from(index) * i64::from(shape.stride));
     let mask = [u32::MAX, 1 << random.u8(..32), 0xff << (8 * random.u8(..4)), random.u32(1..)];
-    Aim { is_relative, start, index, mask: mask[random.usize(..mask.len())] }
+    AddressPattern { is_relative, start, index, mask: mask[random.usize(..mask.len())] }
 }
 
-fn attempt(library: &Library, form: &Form, shape: Shape, aim: &Aim) -> Result<()> {
+fn attempt(library: &Library, form: &Form, shape: Shape, aim: &AddressPattern) -> Result<()> {
     let driver = Driver::open(&library.path)?;
     // SAFETY: it is open already.
     let api = unsafe { libloading::Library::new(library.path.as_os_str()) }?;
@@ -112,7 +112,7 @@ fn launch_good_then_wild(
     api: &libloading::Library,
     form: &Form,
     shape: Shape,
-    aim: &Aim,
+    aim: &AddressPattern,
 ) -> Result<()> {
     let function = driver.function(driver.load(kernel::ptx(form, shape).as_bytes())?, "wild")?;
     let (global, map) = (driver.allocate(kernel::BYTES as u64, false)?, driver.allocate(128, false)?);
@@ -121,15 +121,15 @@ fn launch_good_then_wild(
     // Managed memory can still be read after a fault.
     let out_bytes = 32 * kernel::THREADS as usize;
     let out = driver.allocate(out_bytes as u64, true)?;
-    let launch = |aim: &Aim| {
+    let launch = |aim: &AddressPattern| {
         // SAFETY: the arguments are the kernel's.
         unsafe {
             driver.launch(function, Geometry::linear(2, kernel::THREADS), &aim.arguments([global, map, out]))
         }?;
         driver.synchronize()
     };
-    if form.home != Home::Nowhere {
-        launch(&Aim::GOOD).context("with a good address")?;
+    if form.home != Space::Nowhere {
+        launch(&AddressPattern::GOOD).context("with a good address")?;
     }
     let code = launch(aim).err().context("it did not fault")?.downcast::<CudaError>()?.code;
     ensure!(FAULTS.contains(&code), "the error is {code}");
@@ -139,7 +139,7 @@ fn launch_good_then_wild(
     Ok(())
 }
 
-/// For 64 bytes at an address, in boxes of 16.
+/// Encodes a tensor map for 64 bytes at an address, in boxes of 16.
 fn tensor_map(api: &libloading::Library, address: u64) -> Result<Vec<u8>> {
     type Encode =
         unsafe extern "C" fn(*mut c_void, u32, u32, u64, &u64, &u64, &u32, &u32, u32, u32, u32, u32) -> c_int;

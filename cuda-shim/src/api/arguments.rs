@@ -18,7 +18,7 @@ pub type Extra<'a> = In<'a, *const c_void>;
 /// Where a launch's arguments are.
 #[derive(Clone, Copy)]
 pub enum Given<'a> {
-    /// As `cuLaunchKernel` takes them.
+    /// The arguments are behind pointers, as `cuLaunchKernel` takes them.
     Pointers(Arguments<'a>, Extra<'a>),
     Buffer(&'a [u8]),
 }

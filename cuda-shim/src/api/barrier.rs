@@ -1,4 +1,4 @@
-//! Events that stand for, or hold up, all the work of a context or of a green context.
+//! Events that stand for, or are awaited by, all the work of a context or of a green context.
 
 use crate::error::{Error, Result};
 use crate::handle::{Handle, Object};
@@ -28,7 +28,7 @@ impl Scope {
         .map(|()| scope)
     }
 
-    /// A green context's default stream is its primary context's.
+    /// The streams whose work is meant. A green context's default stream is its primary context's.
     fn streams(&self) -> Vec<Arc<Stream>> {
         let Some(green) = &self.green else {
             let is_ours = |stream: &Arc<Stream>| Arc::ptr_eq(&stream.context, &self.context);
@@ -37,7 +37,7 @@ impl Scope {
         green.streams().into_iter().chain(self.context.legacy_stream.get()).collect()
     }
 
-    fn spare_stream(&self) -> Arc<sim::Stream> {
+    fn internal_stream(&self) -> Arc<sim::Stream> {
         sim::Stream::new(Arc::clone(&self.context.sim), StreamKind::Internal)
     }
 }
@@ -47,7 +47,7 @@ pub fn record(context: Handle<Context>, event: Handle<Event>) -> Result {
     if !Arc::ptr_eq(&event.context, &scope.context) {
         return Err(Error::INVALID_HANDLE);
     }
-    let last = scope.spare_stream();
+    let last = scope.internal_stream();
     if scope.green.is_none() {
         last.wait_for_context()?;
     } else {
@@ -60,15 +60,17 @@ pub fn record(context: Handle<Context>, event: Handle<Event>) -> Result {
 
 pub fn wait(context: Handle<Context>, event: Handle<Event>) -> Result {
     let (scope, event) = (Scope::new(context)?, event.get()?);
-    let (waiter, gate) =
-        (scope.spare_stream(), scope.green.as_ref().map_or(&scope.context.gate, |green| &green.gate));
+    let (waiter, awaited) = (
+        scope.internal_stream(),
+        scope.green.as_ref().map_or(&scope.context.awaited, |green| &green.awaited),
+    );
     let captured =
         |error| if error == Error::CAPTURED_EVENT { Error::STREAM_CAPTURE_UNSUPPORTED } else { error };
-    event.hold_up(&waiter).map_err(captured)?;
-    let opening = {
-        let mut gate = gate.lock();
-        gate.iter().try_for_each(|earlier| waiter.wait_for(earlier))?;
-        gate.insert(waiter.record()?).clone()
+    event.wait_in(&waiter).map_err(captured)?;
+    let reached = {
+        let mut awaited = awaited.lock();
+        awaited.iter().try_for_each(|earlier| waiter.wait_for(earlier))?;
+        awaited.insert(waiter.record()?).clone()
     };
-    scope.streams().iter().try_for_each(|stream| Ok(stream.direct()?.wait_for(&opening)?))
+    scope.streams().iter().try_for_each(|stream| Ok(stream.direct()?.wait_for(&reached)?))
 }

@@ -13,7 +13,7 @@ use crate::state::stream::{self, Stream};
 use simcore::device::{Completion, Place, Shape, StreamKind};
 use std::sync::Arc;
 
-/// Of the three `CUmemcpySrcAccessOrder`s, the one that reading the source in stream order does not satisfy.
+/// The one `CUmemcpySrcAccessOrder` that reading the source in stream order does not satisfy.
 const DURING_CALL: u32 = 2;
 
 /// `CUmemcpyAttributes`.

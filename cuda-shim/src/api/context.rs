@@ -59,7 +59,7 @@ pub fn destroy(handle: Handle<Context>) -> Result {
         return Err(Error::INVALID_CONTEXT);
     }
     teardown::reset(&context);
-    context.life.lock().references = 0;
+    context.lifecycle.lock().references = 0;
     handle.remove()?;
     if CURRENT.get() == handle {
         context::pop();
@@ -72,7 +72,7 @@ pub fn attach(handle: Out<Handle<Context>>, flags: u32) -> Result {
     context.activate()?;
     require(flags == 0)?;
     handle.set(context.handle)?;
-    context.life.lock().references += 1;
+    context.lifecycle.lock().references += 1;
     Ok(())
 }
 
@@ -83,12 +83,12 @@ pub fn detach(handle: Handle<Context>) -> Result {
     } else if context.kind == Kind::Primary {
         return primary::release(context.device);
     }
-    let mut life = context.life.lock();
-    if life.references > 1 {
-        life.references -= 1;
+    let mut lifecycle = context.lifecycle.lock();
+    if lifecycle.references > 1 {
+        lifecycle.references -= 1;
         return Ok(());
     }
-    drop(life);
+    drop(lifecycle);
     destroy(handle)
 }
 
@@ -144,7 +144,7 @@ pub fn id(context: Handle<Context>, id: Out<u64>) -> Result {
 
 pub fn api_version(context: Handle<Context>, version: Out<u32>) -> Result {
     // This is how the runtime learns that a primary context is not active.
-    if given_or_current(context)?.life.lock().references == 0 {
+    if given_or_current(context)?.lifecycle.lock().references == 0 {
         return Err(Error::INVALID_CONTEXT);
     }
     version.set(API_VERSION)

@@ -16,7 +16,7 @@ use simcore::device::{Completion, Place, Shape};
 use simcore::memory::Owner;
 use std::sync::Arc;
 
-/// When a transfer happens.
+/// The stream that a copy goes to, and whether its call waits for it.
 #[derive(Clone, Copy)]
 pub(super) struct Order(Handle<Stream>, Completion);
 

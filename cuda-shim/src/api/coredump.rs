@@ -8,7 +8,7 @@ use crate::report;
 use crate::state::context;
 use crate::state::coredump::{Callback, Scope, Setting};
 
-/// With its NUL.
+/// The longest path of a dump or a pipe, with its NUL.
 const MOST_PATH_BYTES: usize = 1024;
 
 /// # Safety

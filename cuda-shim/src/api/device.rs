@@ -11,7 +11,7 @@ use simcore::device::Attribute::{self, *};
 
 /// Features whose calls this library lacks. They read as 0 whatever the profile says, so that a program that
 /// asks first takes its other path.
-const UNFINISHED: &[Attribute] = &[
+const UNSUPPORTED: &[Attribute] = &[
     CooperativeMultiDeviceLaunch,
     UnifiedFunctionPointers,
     MulticastSupported,
@@ -46,12 +46,14 @@ pub fn attribute(value: Out<i32>, attribute: u32, device: i32) -> Result {
     let driver = driver_with(device)?;
     value.set(match Attribute::from_repr(attribute).ok_or(Error::INVALID_VALUE)? {
         PciBusId => driver.pci_address(driver.device(device)?).bus,
-        attribute @ (ComputeCapabilityMajor | ComputeCapabilityMinor) if libraries::is_caller_misled() => {
+        attribute @ (ComputeCapabilityMajor | ComputeCapabilityMinor)
+            if libraries::caller_sees_future_gpu() =>
+        {
             libraries::FUTURE_GPU[usize::from(attribute == ComputeCapabilityMinor)]
         }
         MultiGpuBoardGroupId => device,
         LocalityDomainMultiprocessorCount => driver.profile.attribute(MultiprocessorCount),
-        attribute if UNFINISHED.contains(&attribute) => 0,
+        attribute if UNSUPPORTED.contains(&attribute) => 0,
         attribute => driver.profile.attribute(attribute),
     })
 }

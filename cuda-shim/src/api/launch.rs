@@ -49,7 +49,7 @@ impl Config {
     }
 }
 
-/// As a node of a graph, which takes the stream's priority unless the launch has its own.
+/// Turns a launch into a graph's operation, which takes the stream's priority unless the launch has its own.
 fn captured_from(mut call: KernelCall, stream: &Stream) -> Result<Operation> {
     call.clone().admit()?;
     call.attributes.insert(0, LaunchAttribute::new(PRIORITY_ATTRIBUTE, stream.priority() as u32));

@@ -28,7 +28,7 @@ fn allocate_kind(address: Out<u64>, size: u64, kind: Kind, flags: u32) -> Result
 pub fn info(free: Out<u64>, total: Out<u64>) -> Result {
     let context = context::current()?;
     let available = context.driver.memory.available(context.device as u32);
-    free.set_optional(available.saturating_sub(pool::spare_bytes(context.device)));
+    free.set_optional(available.saturating_sub(pool::unused_reserve_of(context.device)));
     total.set_optional(context.driver.memory.capacity());
     Ok(())
 }

@@ -65,8 +65,8 @@ pub fn unload(module: Handle<Module>) -> Result {
     Ok(())
 }
 
-/// Lazy whatever `CUDA_MODULE_LOADING` says, so that a kernel that cannot run costs only itself. For coverage the
-/// runtime must load the modules whose kernels are never launched too.
+/// Reports lazy loading whatever `CUDA_MODULE_LOADING` says, so that a kernel that cannot run costs only itself. For
+/// coverage the runtime must load the modules whose kernels are never launched too.
 pub fn loading_mode(mode: Out<u32>) -> Result {
     const EAGER: u32 = 1;
     const LAZY: u32 = 2;

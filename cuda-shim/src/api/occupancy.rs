@@ -80,8 +80,8 @@ pub fn available_shared(bytes: Out<u64>, function: Handle<Function>, blocks: i32
     bytes.set(available.ok_or(Error::INVALID_VALUE)?)
 }
 
-/// The device's blocks divided by a cluster's. A GPU holds somewhat fewer, since each cluster stays inside one group
-/// of multiprocessors.
+/// Gives the number of blocks that the device holds at once, divided by those of a cluster. A GPU holds somewhat fewer,
+/// since each cluster stays inside one group of multiprocessors.
 pub unsafe fn active_clusters(clusters: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
     let function = function::resolve(function)?;
     // SAFETY: the manual requires as many attributes as the configuration counts.

@@ -41,7 +41,8 @@ fn pool_of(region: &Region) -> Option<Arc<pool::Pool>> {
     Allocation::starting_at(region.start())?.pool
 }
 
-/// That of the current context's device, or with no context of the region's own.
+/// The access that the current context's device has to a region. With no current context, the region's own device is
+/// asked about.
 fn access_to(region: &Region) -> Access {
     let device =
         context::given_or_current(Handle::NULL).map_or(region.owner().device, |user| user.device as u32);

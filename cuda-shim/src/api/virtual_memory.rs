@@ -31,7 +31,7 @@ pub fn granularity(bytes: Out<u64>, properties: In<Properties>, option: u32) -> 
     driver()?;
     let properties = properties.get()?;
     require(properties.allocation_type == PINNED && option <= 1)?;
-    properties.location.as_home()?;
+    properties.location.normalized()?;
     bytes.set(GRANULARITY)
 }
 
@@ -46,7 +46,7 @@ pub fn create(handle: Out<Handle<Physical>>, size: u64, properties: In<Propertie
         let charge = location.device().map(|device| memory.charge(device, size)).transpose()?;
         let pages = match properties.handle_types {
             0 => Shared::private(size),
-            _ => Shared::create(size, Purpose::Physical, [location.to_note()?, 0, 0, 0]),
+            _ => Shared::create(size, Purpose::Physical, [location.encode()?, 0, 0, 0]),
         };
         let physical = sim::Physical::new(pages.map_err(shared_memory::cannot_share)?, charge);
         // An unchecked kernel that writes one mapping may write the next unseen.
@@ -118,6 +118,6 @@ pub fn export(descriptor: Out<i32>, handle: Handle<Physical>, handle_type: i32, 
 
 pub fn import(handle: Out<Handle<Physical>>, descriptor: usize, handle_type: i32) -> Result {
     let pages = shared_memory::import(descriptor, handle_type, Purpose::Physical)?;
-    let properties = Properties::new(Location::from_note(pages.notes()[0])?, handle_type);
+    let properties = Properties::new(Location::decode(pages.notes()[0])?, handle_type);
     handle.set_with(|| Ok(Physical::register(properties, sim::Physical::new(pages, None))))
 }

@@ -51,7 +51,7 @@ fn result_at(address: u64, kind: Kind, type_name: &str) -> Option<Argument> {
     Some(Argument { kind, bits: Some(bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))) })
 }
 
-/// Up to `length` bytes. The kernel reads them, since a pointer that the call had no use for may be wild.
+/// Reads up to `length` bytes through the operating system, since a pointer that the call had no use for may be wild.
 fn peek(address: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0_u8; length];
     let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };

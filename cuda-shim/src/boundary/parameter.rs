@@ -14,11 +14,11 @@ pub enum Kind {
     /// A size, an address or flags.
     Wide,
     Float,
-    /// With the name of the object's type.
+    /// A handle, with the name of its object's type.
     Handle(&'static str),
     Text,
     In,
-    /// With the name of the result's type.
+    /// A place for a result, with the name of the result's type.
     Out(&'static str),
     /// A callback, or a structure passed by value.
     Other,
@@ -45,7 +45,7 @@ impl Kind {
 
 pub struct Argument {
     pub kind: Kind,
-    /// Its value, or `None` for a structure that no register holds.
+    /// The argument's value, or `None` for a structure that no register holds.
     pub bits: Option<u64>,
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 
 #[derive(Default)]
 struct Counted {
-    /// They outlive their modules.
+    /// The counts of every image that was loaded, which outlive their modules.
     images: Vec<Arc<Coverage>>,
     /// How many points and outcomes there were, and how many had been reached, when the file was last written.
     saved: [usize; 2],

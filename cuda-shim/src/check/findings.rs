@@ -12,18 +12,18 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-/// Further findings are only in the summary and the reports.
+/// The most findings that are printed. Further ones are only in the summary and the reports.
 const MOST_PRINTED: usize = 100;
 
 #[derive(Default)]
 struct Findings {
     ledger: Ledger,
-    /// There is one for each `--report`.
+    /// The file of each `--report`.
     files: Vec<SharedFile>,
 }
 
 static FINDINGS: LazyLock<Mutex<Findings>> = LazyLock::new(Mutex::default);
-/// Under `cuda-sim run`, which merges it with those of the other processes.
+/// The file that this process's findings go to under `cuda-sim run`, which merges those of all processes.
 static PART: LazyLock<Option<PathBuf>> = LazyLock::new(|| Ledger::reserve(exit::status_folder()?).ok());
 
 pub fn start(options: &Options) {
@@ -91,7 +91,7 @@ pub fn refresh() {
     _ = driver().inspect(|driver| FINDINGS.lock().save(&driver.options, false));
 }
 
-/// When the process ends.
+/// Adds the errors that the program never saw, and writes the final reports and summary, when the process ends.
 pub fn finish(options: &Options) {
     aborts::take_unseen().into_iter().for_each(add);
     let mut findings = FINDINGS.lock();

@@ -60,7 +60,7 @@ pub fn bad_free(address: u64) {
     find(Check::Mem, |site| Finding::of_bad_free(&driver.memory, address, site));
 }
 
-/// One side of a copy or a fill has been refused.
+/// Reports that one side of a copy or a fill has been refused.
 pub fn bad_transfer(side: &str, place: Place, shape: Shape) {
     let Ok(driver) = driver() else { return };
     find(Check::Mem, |site| Finding::of_bad_transfer(&driver.memory, side, place, shape, site));

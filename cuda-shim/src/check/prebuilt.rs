@@ -19,8 +19,9 @@ pub fn add(image: &Image, library: &Library) {
     OWNERS.lock().extend(image.kernel_names().map(|kernel| (kernel.into(), library.name)));
 }
 
-/// In place, a block of `thrust::unique` reads the element before its tile while another stores there the value that it
-/// had. The same kernel serves `copy_if` and calls the program's functors, whose races must stay findings.
+/// Whether this is the harmless race of `thrust::unique` in place, where a block reads the element before its tile
+/// while another stores there the value that it had. The same kernel serves `copy_if` and calls the program's functors,
+/// whose races must stay findings.
 fn is_race_of_unique(finding: &Finding) -> bool {
     let is_unique = |kernel: &str| {
         // The template arguments have no selection, which is `NullType`, and then the library's own equality.

@@ -7,9 +7,9 @@ use simcore::module::demangle;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-/// With ours and the runtime's.
+/// The most frames that are captured, counting the library's and the runtime's.
 const MOST_FRAMES: usize = 48;
-/// Of the program's own.
+/// The most frames of the program's own code that a finding shows.
 const MOST_KEPT: usize = 16;
 
 pub fn witness() -> Witness {
@@ -61,7 +61,7 @@ fn resolve(call: &str, addresses: &[usize]) -> Site {
     Site { call: Some(call), frames, ..Site::default() }
 }
 
-/// Without `_v2`, `_ptsz` and the like.
+/// A function's name without `_v2`, `_ptsz` and the like.
 fn base_name(name: &str) -> &str {
     name.split('_').next().unwrap_or(name)
 }

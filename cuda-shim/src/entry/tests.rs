@@ -20,7 +20,7 @@ pub struct Row {
 }
 
 pub enum Answer {
-    /// With each parameter's kind and size.
+    /// The function is implemented, and this gives each parameter's kind and size.
     Works(fn() -> Vec<(Kind, usize)>),
     Headless {
         lacking: &'static str,

@@ -90,7 +90,7 @@ impl Code {
         image.check_complete().map_err(|error| Failure::of_ptx(&error, false))?;
         let fits = remedy::check_target(&image, driver.profile.architecture());
         fits.or_else(|error| {
-            libraries::is_caller_misled().then_some(()).ok_or(Failure::of_wrong_target(error))
+            libraries::caller_sees_future_gpu().then_some(()).ok_or(Failure::of_wrong_target(error))
         })?;
         Ok(Self::Ptx { image: prepare(image, driver)?, is_from_binary: false, absent: None, cubin: None })
     }
@@ -119,7 +119,7 @@ impl Code {
         }
     }
 
-    /// For a load call that must fail at once if there is nothing to run.
+    /// Fails if there is nothing to run, as some load calls must do at once.
     pub fn runnable(self) -> Result<Self, Failure> {
         self.image()?;
         Ok(self)

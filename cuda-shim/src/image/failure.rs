@@ -8,12 +8,12 @@ use options::remedy;
 use options::status::News;
 use simcore::module::{LoadError, LoadErrorKind};
 
-/// In a message about a whole module.
+/// The most kernels that a message about a whole module names.
 const MOST_KERNELS_NAMED: usize = 5;
 
 pub struct Failure {
     pub error: Error,
-    /// Empty where the error says it all.
+    /// The message to print, which is empty where the error code says it all.
     pub message: String,
     /// Whether a GPU might have run what the simulator will not.
     pub not_simulated: bool,
@@ -28,7 +28,8 @@ impl Failure {
         self
     }
 
-    /// For PTX that came as text. A GPU refuses it too, and programs try one target after another.
+    /// The failure of PTX text whose target the GPU cannot run. A GPU refuses it too, and programs try one target after
+    /// another.
     pub fn of_wrong_target(error: fatbin::Error) -> Self {
         Self { not_simulated: false, ..error.into() }
     }
@@ -59,7 +60,7 @@ impl Failure {
         Self { error: code, message: error.to_string(), not_simulated }
     }
 
-    /// For a whole module, whose kernels it names.
+    /// The failure of a whole module, in a message that names its kernels.
     pub fn of_image(error: &fatbin::Error, library: Option<&Library>) -> Self {
         let (fatbin::Error::NoPtx(missing) | fatbin::Error::WrongGpu(missing)) = error else {
             let is_memory =

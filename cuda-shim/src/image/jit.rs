@@ -33,7 +33,7 @@ const NUM_OPTIONS: u32 = 36;
 const ACCELERATED_TARGET_BASE: u32 = 0x10000;
 const FAMILY_TARGET_BASE: u32 = 0x20000;
 
-/// Each slot holds a number or a pointer, and some are results.
+/// The array of the options' values. Each slot holds a number or a pointer, and some are results.
 pub type Values<'a> = Out<'a, *mut u8>;
 
 #[derive(Clone, Copy)]

@@ -23,8 +23,8 @@ pub struct Cubin {
 type Kernels = HashMap<String, Compiled>;
 
 impl Cubin {
-    /// The program's image may be gone when the first kernel is wanted. So a plain cubin's tables are read now, in place,
-    /// and a compressed one is copied and kept only until then.
+    /// The program's image may be gone when the first kernel is wanted. So a plain cubin's tables are read now, in
+    /// place, and a compressed one is copied and kept only until then.
     pub fn new(entry: &Entry<'_>) -> Self {
         let read = |entry: &Entry<'_>| {
             entry.bytes().map(|bytes| fatbin::compiled_kernels(&bytes)).unwrap_or_default()

@@ -58,7 +58,8 @@ pub fn apply(mut image: Image, driver: &Driver) -> Result<Image, Failure> {
     Ok(image)
 }
 
-/// For the end of the process: a misspelt name would otherwise pass for a test of the new kernel.
+/// Warns, when the process ends, of each override that replaced nothing. A misspelt name would otherwise pass for a
+/// test of the new kernel.
 pub fn warn_of_unused() {
     for unused in OVERRIDES.get().into_iter().flatten().flatten().filter(|file| !file.is_used.load(Relaxed)) {
         report::note(format_args!(

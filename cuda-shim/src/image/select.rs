@@ -12,7 +12,7 @@ pub fn select(module: &fatbin::Module<'_>, gpu: u32) -> Result<Vec<String>, fatb
             loader::file_at(module.entries().next()?.stored().as_ptr().addr())
                 .or_else(libraries::calling_file)
         };
-        match libraries::is_caller_misled() {
+        match libraries::caller_sees_future_gpu() {
             true => module.select(gpu, NewerPtx::Always),
             false => module.select(gpu, remedy::newer_ptx_in(&file().ok_or(error)?)),
         }

@@ -22,8 +22,8 @@ pub struct ImagePointer<'a>(In<'a, u8>);
 
 impl<'a> ImagePointer<'a> {
     /// # Safety
-    /// Unless it is null, `image` must point to a whole image or a C string. A wrapper's addresses must be as [`Wrapper`]
-    /// describes them. All of it must last for `'a`.
+    /// Unless it is null, `image` must point to a whole image or a C string. A wrapper's addresses must be as
+    /// [`Wrapper`] describes them. All of it must last for `'a`.
     pub unsafe fn new<T>(image: In<'a, T>) -> Result<Self> {
         require(!image.is_null())?;
         // SAFETY: an image has at least one byte.
@@ -47,7 +47,7 @@ impl<'a> ImagePointer<'a> {
     }
 }
 
-/// Text ends at its first NUL, if it has one.
+/// The text of an image, which ends at its first NUL if it has one.
 pub fn text_of(bytes: &[u8]) -> Result<String, Failure> {
     let text = CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes);
     ptx::check_size(text.len()).map_err(|error| Failure::of_program(Error::INVALID_PTX, error.message))?;

@@ -128,7 +128,7 @@ table!(
     95
 );
 
-/// For a query whose meaning is not known, and without which its caller goes on.
+/// Refuses, without a message, a query whose meaning is not known and whose caller goes on without it.
 extern "C" fn decline() -> u32 {
     crate::error::code(Err(Error::NOT_SUPPORTED))
 }

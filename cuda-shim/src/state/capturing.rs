@@ -41,14 +41,14 @@ pub struct Capture {
 pub struct Member {
     stream: Arc<Stream>,
     /// What the stream's next node depends on.
-    pub frontier: Vec<Dependency>,
+    pub dependencies: Vec<Dependency>,
 }
 
 /// What an event recorded in a capturing stream stands for.
 #[derive(Clone)]
 pub struct Point {
     capture: u64,
-    frontier: Vec<Dependency>,
+    dependencies: Vec<Dependency>,
 }
 
 fn this_thread() -> libc::pthread_t {
@@ -57,13 +57,13 @@ fn this_thread() -> libc::pthread_t {
 }
 
 impl Member {
-    fn new(stream: &Arc<Stream>, frontier: Vec<Dependency>) -> Self {
-        Self { stream: Arc::clone(stream), frontier }
+    fn new(stream: &Arc<Stream>, dependencies: Vec<Dependency>) -> Self {
+        Self { stream: Arc::clone(stream), dependencies }
     }
 
     pub fn depend_on(&mut self, more: &[Dependency]) {
-        let known: BTreeSet<Dependency> = self.frontier.iter().copied().collect();
-        self.frontier.extend(more.iter().filter(|dependency| !known.contains(dependency)));
+        let known: BTreeSet<Dependency> = self.dependencies.iter().copied().collect();
+        self.dependencies.extend(more.iter().filter(|dependency| !known.contains(dependency)));
     }
 }
 
@@ -81,7 +81,7 @@ impl Capture {
         stream.kind() == StreamKind::Legacy && self.members.iter().any(blocking)
     }
 
-    fn spoil(&mut self, error: Error) -> Error {
+    fn invalidate(&mut self, error: Error) -> Error {
         self.is_invalid = true;
         error
     }
@@ -91,7 +91,7 @@ impl Capture {
     }
 }
 
-/// Fails with `error`, and spoils them, if any captures fit.
+/// Fails with `error` if any captures fit, and invalidates those.
 fn forbid(error: Error, fits: impl Fn(&Capture) -> bool) -> Result {
     if COUNT.load(Relaxed) == 0 {
         return Ok(());
@@ -100,7 +100,7 @@ fn forbid(error: Error, fits: impl Fn(&Capture) -> bool) -> Result {
         .lock()
         .iter_mut()
         .filter(|capture| fits(capture))
-        .map(|capture| capture.spoil(error))
+        .map(|capture| capture.invalidate(error))
         .last()
         .map_or(Ok(()), Err)
 }
@@ -119,18 +119,20 @@ pub fn with_member<T>(
     found.map(|(index, capture)| capture.check().and_then(|()| action(capture, index))).transpose()
 }
 
-/// For a call on a stream that cannot be captured.
+/// Fails, and invalidates the capture, if the stream is capturing. The call in progress cannot be captured.
 pub fn forbid_in(stream: &Stream) -> Result {
-    with_member(stream, |capture, _| Err::<(), _>(capture.spoil(Error::STREAM_CAPTURE_UNSUPPORTED))).map(drop)
+    with_member(stream, |capture, _| Err::<(), _>(capture.invalidate(Error::STREAM_CAPTURE_UNSUPPORTED)))
+        .map(drop)
 }
 
-/// For a call that waits for all of a context's streams.
+/// Fails, and invalidates the captures, if any stream of the context is capturing. The call in progress waits for all
+/// of them.
 pub fn forbid_within(context: &sim::Context) -> Result {
     let is_inside = |member: &Member| std::ptr::eq(&**member.stream.context(), context);
     forbid(Error::STREAM_CAPTURE_UNSUPPORTED, |capture| capture.members.iter().any(is_inside))
 }
 
-/// For a call whose effect a graph would not repeat, such as `cuMemAlloc`.
+/// Fails if a capture's mode forbids this thread a call whose effect a graph would not repeat, such as `cuMemAlloc`.
 pub fn forbid_unsafe_call() -> Result {
     let mode = MODE.get();
     forbid(Error::STREAM_CAPTURE_UNSUPPORTED, |capture| match capture.thread == this_thread() {
@@ -142,13 +144,14 @@ pub fn forbid_unsafe_call() -> Result {
 /// Where a stream is in its capture, if it is capturing.
 pub fn point_in(stream: &Stream) -> Result<Option<Point>> {
     with_member(stream, |capture, index| {
-        Ok(Point { capture: capture.id, frontier: capture.members[index].frontier.clone() })
+        Ok(Point { capture: capture.id, dependencies: capture.members[index].dependencies.clone() })
     })
 }
 
-/// For a stream that is to wait for work outside any capture.
+/// Fails, and invalidates the capture, if a stream that is to wait for uncaptured work is capturing.
 pub fn forbid_outside_wait(stream: &Stream) -> Result {
-    with_member(stream, |capture, _| Err::<(), _>(capture.spoil(Error::STREAM_CAPTURE_ISOLATION))).map(drop)
+    with_member(stream, |capture, _| Err::<(), _>(capture.invalidate(Error::STREAM_CAPTURE_ISOLATION)))
+        .map(drop)
 }
 
 impl Point {
@@ -160,7 +163,7 @@ impl Point {
     }
 
     /// Makes a stream's next node depend on this point. A stream that was not capturing joins in.
-    pub fn hold_up(&self, stream: &Arc<Stream>) -> Result {
+    pub fn wait_in(&self, stream: &Arc<Stream>) -> Result {
         let mut captures = CAPTURES.lock();
         let own =
             captures.iter().position(|capture| capture.id == self.capture).ok_or(Error::INVALID_VALUE)?;
@@ -169,16 +172,16 @@ impl Point {
             .position(|capture| capture.id != self.capture && capture.position(stream).is_some())
         {
             captures[other].is_invalid = true;
-            return Err(captures[own].spoil(Error::STREAM_CAPTURE_MERGE));
+            return Err(captures[own].invalidate(Error::STREAM_CAPTURE_MERGE));
         }
         let capture = &mut captures[own];
         capture.check()?;
         match capture.position(stream) {
             _ if stream.kind() == StreamKind::Legacy => {
-                return Err(capture.spoil(Error::STREAM_CAPTURE_IMPLICIT));
+                return Err(capture.invalidate(Error::STREAM_CAPTURE_IMPLICIT));
             }
-            Some(index) => capture.members[index].depend_on(&self.frontier),
-            None => capture.members.push(Member::new(stream, self.frontier.clone())),
+            Some(index) => capture.members[index].depend_on(&self.dependencies),
+            None => capture.members.push(Member::new(stream, self.dependencies.clone())),
         }
         Ok(())
     }
@@ -209,9 +212,9 @@ pub fn end(stream: &Stream) -> Result<Capture> {
         captures.iter().position(|capture| capture.position(stream).is_some()).ok_or(Error::ILLEGAL_STATE)?;
     let capture = &mut captures[index];
     if capture.position(stream) != Some(0) {
-        return Err(capture.spoil(Error::STREAM_CAPTURE_UNMATCHED));
+        return Err(capture.invalidate(Error::STREAM_CAPTURE_UNMATCHED));
     } else if capture.mode != RELAXED && capture.thread != this_thread() {
-        return Err(capture.spoil(Error::STREAM_CAPTURE_WRONG_THREAD));
+        return Err(capture.invalidate(Error::STREAM_CAPTURE_WRONG_THREAD));
     }
     COUNT.fetch_sub(1, Relaxed);
     Ok(captures.remove(index))

@@ -45,15 +45,16 @@ pub struct Context {
     pub kind: Kind,
     pub flags: Arc<AtomicU32>,
     pub storage: Storage,
-    pub life: Mutex<Life>,
-    /// Held through a retain, release or reset, so that no thread retains a context that another is clearing.
+    pub lifecycle: Mutex<Lifecycle>,
+    /// A lock that is held through a retain, release or reset, so that no thread retains a context that another is
+    /// clearing.
     pub transition: ReentrantMutex<()>,
 }
 object!(Context, Error::INVALID_CONTEXT);
 
 #[derive(Default)]
-pub struct Life {
-    /// While this is above 0, the context becomes active when it is used.
+pub struct Lifecycle {
+    /// The reference count. While it is above 0, the context becomes active when it is used.
     pub references: u32,
     pub active: Option<Arc<Active>>,
 }
@@ -70,45 +71,45 @@ pub struct Active {
     pub cache_config: AtomicU32,
     /// The flags of its [`Context`].
     pub flags: Arc<AtomicU32>,
-    /// What all its later work was last told to wait for.
-    pub gate: Mutex<Option<sim::Event>>,
+    /// The event that `cuCtxWaitEvent` last made all later work wait for.
+    pub awaited: Mutex<Option<sim::Event>>,
 }
 
 impl Context {
     pub fn register(device: i32, kind: Kind, flags: u32) -> Arc<Self> {
-        let life = Mutex::new(Life { references: u32::from(kind != Kind::Primary), active: None });
+        let lifecycle = Mutex::new(Lifecycle { references: u32::from(kind != Kind::Primary), active: None });
         let (flags, storage, transition) =
             (Arc::new(AtomicU32::new(flags)), Storage::default(), ReentrantMutex::new(()));
-        Handle::create(|handle| Self { handle, device, kind, flags, storage, life, transition }).1
+        Handle::create(|handle| Self { handle, device, kind, flags, storage, lifecycle, transition }).1
     }
 
-    /// The context's present life, even if a kernel has faulted in it.
+    /// The active context, which this creates if need be, even if a kernel has faulted in it.
     pub fn activate(&self) -> Result<Arc<Active>> {
         if self.kind == Kind::Green {
             return primary(self.device)?.activate();
         }
-        let mut life = self.life.lock();
-        if life.references == 0 {
+        let mut lifecycle = self.lifecycle.lock();
+        if lifecycle.references == 0 {
             return Err(Error::CONTEXT_IS_DESTROYED);
         }
         let driver = driver()?;
-        Ok(Arc::clone(life.active.get_or_insert_with(|| Active::new(driver, self))))
+        Ok(Arc::clone(lifecycle.active.get_or_insert_with(|| Active::new(driver, self))))
     }
 
-    /// The context's present life, if it can take work.
+    /// The active context, if it can take work.
     pub fn usable(&self) -> Result<Arc<Active>> {
         let active = self.activate()?;
         active.check().map(|()| active)
     }
 
     pub fn if_active(&self) -> Option<Arc<Active>> {
-        self.life.lock().active.clone()
+        self.lifecycle.lock().active.clone()
     }
 
-    /// Gives work that nobody will wait for until `deadline`.
+    /// Waits until `deadline` for work that nobody else will wait for, and then stops it.
     pub fn finish_by(&self, deadline: Option<Instant>) {
         let Some(active) = self.if_active() else { return };
-        if deadline.is_none() && !active.sim.is_done_by(Instant::now() + exit::PATIENCE) {
+        if deadline.is_none() && !active.sim.is_done_by(Instant::now() + exit::GRACE_PERIOD) {
             report::note("waiting for work that the program left running; --kernel-timeout sets a limit");
         }
         if !active.sim.finish_by(deadline) {
@@ -135,9 +136,19 @@ impl Active {
         let sim = sim::Context::new(Arc::clone(&driver.scheduler), Arc::clone(&driver.profile), resources);
         let (_, stream) = Handle::create(|legacy_stream| {
             let (id, cache_config) = (IDS.fetch_add(1, Relaxed), AtomicU32::new(0));
-            let (flags, gate) = (Arc::clone(&context.flags), Mutex::default());
-            let active =
-                Self { driver, handle, device, id, sim, textures, legacy_stream, cache_config, flags, gate };
+            let (flags, awaited) = (Arc::clone(&context.flags), Mutex::default());
+            let active = Self {
+                driver,
+                handle,
+                device,
+                id,
+                sim,
+                textures,
+                legacy_stream,
+                cache_config,
+                flags,
+                awaited,
+            };
             Stream::new(Arc::new(active), StreamKind::Legacy, 0)
         });
         Arc::clone(&stream.context)

@@ -1,7 +1,7 @@
 //! Descriptions of copies, and the buffers that they read and write.
 
 use super::context::Context;
-use super::pointer::{ARRAY, DEVICE, HOST, Home, UNIFIED};
+use super::pointer::{ARRAY, DEVICE, HOST, Ownership, UNIFIED};
 use super::texture::array::Array;
 use crate::check;
 use crate::driver::driver;
@@ -40,7 +40,7 @@ impl End {
     }
 }
 
-/// The target's and the source's.
+/// The buffers of the target and of the source.
 ///
 /// # Safety
 /// An end that is in no allocation must be valid host memory for as long as the buffers exist.
@@ -55,7 +55,7 @@ pub unsafe fn buffers(memory: &Memory, target: End, source: End, shape: Shape) -
     Ok(buffers)
 }
 
-/// Half of `CUDA_MEMCPY2D`.
+/// The source or the target of a `CUDA_MEMCPY2D`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Side2D {
@@ -78,7 +78,7 @@ pub struct Copy2D {
     height: u64,
 }
 
-/// Half of `CUDA_MEMCPY3D`.
+/// The source or the target of a `CUDA_MEMCPY3D`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Side3D {
@@ -90,7 +90,7 @@ pub struct Side3D {
     host: u64,
     device: u64,
     array: Handle<Array>,
-    /// Only in `CUDA_MEMCPY3D_PEER`.
+    /// The context of this side, which only `CUDA_MEMCPY3D_PEER` has.
     pub context: Handle<Context>,
     pitch: u64,
     height: u64,
@@ -166,9 +166,9 @@ impl Copy3D {
         self.height <= 1 && self.depth <= 1
     }
 
-    pub fn homes(&self) -> Vec<Home> {
+    pub fn ownerships(&self) -> Vec<Ownership> {
         self.ends().map_or(Vec::new(), |(target, source, _)| {
-            [target, source].map(|end| Home::of(end.1.address)).into()
+            [target, source].map(|end| Ownership::of(end.1.address)).into()
         })
     }
 
@@ -183,7 +183,8 @@ impl Copy3D {
             && self.ends().is_ok_and(|(target, source, _)| is_known(target) && is_known(source))
     }
 
-    /// Whether an executable graph's copy can change so. One of several dimensions cannot change its shape.
+    /// Whether an executable graph's copy can be updated to `other`. A copy of several dimensions cannot change its
+    /// shape.
     pub fn can_become(&self, other: &Self) -> bool {
         let rigid = |copy: &Self| {
             let shape = (!copy.is_linear()).then_some([copy.width, copy.height, copy.depth]);

@@ -18,7 +18,7 @@ pub enum Setting {
     GenerationFlags = 7,
 }
 
-/// By the context's handle, or `None` for the whole process.
+/// What a setting applies to: the context with this handle, or the whole process for `None`.
 pub type Scope = Option<u64>;
 
 static SETTINGS: Mutex<BTreeMap<(Scope, Setting), Vec<u8>>> = Mutex::new(BTreeMap::new());

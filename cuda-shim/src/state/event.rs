@@ -15,7 +15,7 @@ pub struct Event {
     pub flags: u32,
     /// An event with no recording counts as having happened.
     latest: Mutex<Option<Recording>>,
-    /// Once it is exported or imported, this knows of the recordings in every process.
+    /// The recordings of every process, once the event is exported or imported.
     pub shared: OnceLock<SharedEvent>,
 }
 object!(Event);
@@ -43,11 +43,11 @@ impl Event {
     pub fn wait(&self, stream: &Stream) -> Result {
         let latest = self.latest.lock().clone();
         match latest {
-            Some(Recording::Captured(point)) => point.hold_up(&stream.sim),
+            Some(Recording::Captured(point)) => point.wait_in(&stream.sim),
             None if self.shared.get().is_none() => Ok(()),
             _ => {
                 capturing::forbid_outside_wait(&stream.sim)?;
-                self.hold_up(stream.direct()?)
+                self.wait_in(stream.direct()?)
             }
         }
     }
@@ -71,9 +71,9 @@ impl Event {
         shared.map_or(Ok(()), |shared| shared.record_in(stream))
     }
 
-    pub fn hold_up(&self, stream: &Arc<sim::Stream>) -> Result {
+    pub fn wait_in(&self, stream: &Arc<sim::Stream>) -> Result {
         match (self.recording()?, self.shared.get()) {
-            (_, Some(shared)) => shared.hold_up(stream),
+            (_, Some(shared)) => shared.wait_in(stream),
             (Some(recording), None) => Ok(stream.wait_for(&recording)?),
             (None, None) => Ok(()),
         }

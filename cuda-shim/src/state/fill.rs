@@ -1,6 +1,6 @@
 //! Descriptions of fills (`cuMemset`), and the buffers that they write.
 
-use super::pointer::Home;
+use super::pointer::Ownership;
 use crate::check;
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
@@ -16,7 +16,7 @@ pub struct Fill {
     row_pitch: u64,
     value: u32,
     element_bytes: u32,
-    /// Of the elements in each row.
+    /// The number of elements in each row.
     pub count: u64,
     pub rows: u64,
 }
@@ -51,16 +51,16 @@ impl Fill {
         }?)
     }
 
-    /// As a node of a graph.
+    /// Queues the fill as a node of a graph.
     pub fn enqueue(&self, stream: &Arc<sim::Stream>) -> Result {
         self.run(stream, Completion::Deferred)
     }
 
-    pub fn home(&self) -> Home {
-        Home::of(self.address)
+    pub fn ownership(&self) -> Ownership {
+        Ownership::of(self.address)
     }
 
-    /// Whether an executable graph's fill can change so. One of several rows cannot change its shape.
+    /// Whether an executable graph's fill can be updated to `other`. A fill of several rows cannot change its shape.
     pub fn can_become(&self, other: &Self) -> bool {
         let rigid = |fill: &Self| {
             (fill.rows > 1).then_some((fill.row_pitch, fill.element_bytes, fill.count, fill.rows))

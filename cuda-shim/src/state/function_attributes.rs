@@ -34,7 +34,7 @@ pub struct Settings {
     pub cache_config: Option<u32>,
     /// A `CUsharedMemoryMode`.
     pub shared_memory_mode: Option<u32>,
-    /// All zero if no shape is required.
+    /// The required shape of a cluster, which is all zero if there is none.
     pub cluster: Option<[u32; 3]>,
     pub large_clusters: Option<bool>,
     pub cluster_policy: Option<u32>,

@@ -12,13 +12,13 @@ use std::sync::Arc;
 
 pub struct Green {
     pub handle: Handle<Green>,
-    /// What it is converted to.
+    /// The context that `cuCtxFromGreenCtx` converts it to.
     pub context: Arc<Context>,
     pub resource: Resource,
-    /// One that is destroyed stays until its work is done.
+    /// The streams that were created in it. A destroyed stream stays here until its work is done.
     streams: Mutex<Vec<(Handle<Stream>, Arc<Stream>)>>,
-    /// What all its later work was last told to wait for.
-    pub gate: Mutex<Option<sim::Event>>,
+    /// The event that `cuGreenCtxWaitEvent` last made all later work wait for.
+    pub awaited: Mutex<Option<sim::Event>>,
 }
 object!(Green, Error::INVALID_CONTEXT);
 
@@ -26,7 +26,7 @@ impl Green {
     pub fn register(device: i32, resource: Resource) -> Handle<Self> {
         let make = |handle| {
             let context = Context::register(device, context::Kind::Green, 0);
-            Self { handle, context, resource, streams: Mutex::default(), gate: Mutex::default() }
+            Self { handle, context, resource, streams: Mutex::default(), awaited: Mutex::default() }
         };
         Handle::create(make).0
     }
@@ -70,10 +70,11 @@ impl Green {
 pub fn join_current(handle: Handle<Stream>) -> Result {
     let (stream, green) = (handle.get()?, Green::current());
     green.iter().try_for_each(|green| green.adopt(handle))?;
-    let gates = [stream.context.gate.lock().clone(), green.and_then(|green| green.gate.lock().clone())];
-    for opening in gates.into_iter().flatten() {
-        if opening.time() == Ok(None) && stream.kind() == StreamKind::NonBlocking {
-            stream.direct()?.wait_for(&opening)?;
+    let awaited =
+        [stream.context.awaited.lock().clone(), green.and_then(|green| green.awaited.lock().clone())];
+    for event in awaited.into_iter().flatten() {
+        if event.time() == Ok(None) && stream.kind() == StreamKind::NonBlocking {
+            stream.direct()?.wait_for(&event)?;
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use super::context::Active;
 use super::memory::Allocation;
-use super::shared_memory::{Notes, open};
+use super::shared_memory::{Metadata, open};
 use super::{peer, sync_memops};
 use crate::error::{Error, Result};
 use parking_lot::Mutex;
@@ -16,7 +16,7 @@ type Key = (u64, u64);
 
 struct Opened {
     addresses: BTreeMap<Key, u64>,
-    /// By address: what is there, and how many times it is open.
+    /// The key of the allocation at each address, and how many times it is open.
     uses: BTreeMap<u64, (Key, u64)>,
 }
 
@@ -27,7 +27,7 @@ pub fn is_exportable(region: &Region) -> bool {
 }
 
 pub fn map(context: &Active, pages: Shared, enables_peer_access: bool) -> Result<u64> {
-    let Notes { size, device, pool: 0 } = Notes::of(&pages) else { return Err(Error::INVALID_HANDLE) };
+    let Metadata { size, device, pool: 0 } = Metadata::of(&pages) else { return Err(Error::INVALID_HANDLE) };
     let device = device.map_or(context.device, |device| device as i32);
     if device != context.device && !enables_peer_access && !peer::reaches_device(context, device) {
         return Err(Error::PEER_ACCESS_NOT_ENABLED);

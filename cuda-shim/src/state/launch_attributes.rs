@@ -43,7 +43,8 @@ pub struct Requests {
     shared_memory_mode: Option<u32>,
     pub cluster: Option<Dim3>,
     large_clusters: Option<bool>,
-    /// They may fire early, and must fire by the kernel's end, which is when they do.
+    /// The events that the launch records. They may fire early and must fire by the kernel's end, which is when they do
+    /// here.
     pub events: Vec<Handle<Event>>,
 }
 

@@ -31,9 +31,9 @@ pub struct Kernel {
     name: String,
     pub c_name: CString,
     info: OnceLock<KernelInfo>,
-    /// Its lowered form in some module, for as long as that module lasts.
+    /// The lowered kernel of some module, for as long as that module lasts.
     lowered: Mutex<Weak<sim::Kernel>>,
-    /// By device.
+    /// The attributes that the program has set for each device.
     pub settings: Mutex<HashMap<i32, Settings>>,
 }
 object!(Kernel);
@@ -103,7 +103,7 @@ impl Kernel {
         self.settings.lock().get(&device).copied().unwrap_or_default()
     }
 
-    /// Its lowered form in any context, for a question that has the same answer in all.
+    /// The lowered kernel of any context, for a question that has the same answer in all.
     pub fn lowered(&self) -> Result<Arc<sim::Kernel>> {
         if let Some(lowered) = self.lowered.lock().upgrade() {
             return Ok(lowered);

@@ -43,12 +43,12 @@ impl Location {
     }
 
     /// The usual spelling of a place for memory. The host has one NUMA node, and a device one locality domain.
-    pub fn as_home(self) -> Result<Self> {
+    pub fn normalized(self) -> Result<Self> {
         match self.kind {
             Self::DEVICE => driver_with(self.id).map(|_| self),
             Self::HOST => Ok(Self { id: 0, ..self }),
             Self::HOST_NUMA if self.id == 0 => Ok(self),
-            Self::LOCALITY_DOMAIN if self.id & 0xff00 == 0 => Self::of_device(self.id & 0xff).as_home(),
+            Self::LOCALITY_DOMAIN if self.id & 0xff00 == 0 => Self::of_device(self.id & 0xff).normalized(),
             _ => Err(Error::INVALID_VALUE),
         }
     }
@@ -67,19 +67,19 @@ impl Location {
         if types == 0 { Ok(()) } else { check_handle_type(types) }
     }
 
-    /// For another process, in which devices may have other ordinals.
-    pub fn to_note(self) -> Result<u64> {
+    /// Encodes the location for another process, in which devices may have other ordinals.
+    pub fn encode(self) -> Result<u64> {
         let id = if self.kind == Self::DEVICE { driver()?.device(self.id)?.index } else { 0 };
         Ok((self.kind as u64) << 8 | u64::from(id))
     }
 
-    pub fn from_note(note: u64) -> Result<Self> {
-        match (note >> 8) as i32 {
+    pub fn decode(encoded: u64) -> Result<Self> {
+        match (encoded >> 8) as i32 {
             Self::DEVICE => {
-                let ordinal = driver()?.devices.iter().position(|device| device.index == note as u8);
+                let ordinal = driver()?.devices.iter().position(|device| device.index == encoded as u8);
                 Ok(ordinal.map_or(Self::INVISIBLE, |ordinal| Self::of_device(ordinal as i32)))
             }
-            kind => Self { kind, id: 0 }.as_home(),
+            kind => Self { kind, id: 0 }.normalized(),
         }
     }
 }

@@ -55,12 +55,12 @@ impl Allocation {
     }
 
     /// Takes the allocation at `address` from the program, if it fits. It stays mapped.
-    pub fn withdraw(address: u64, fits: impl Fn(&Self) -> bool) -> Option<Self> {
+    pub fn remove(address: u64, fits: impl Fn(&Self) -> bool) -> Option<Self> {
         let mut allocations = ALLOCATIONS.lock();
         allocations.get(&address).filter(|allocation| fits(allocation))?;
         let allocation = allocations.remove(&address)?;
         check::checker().inspect(|checker| checker.freeing(&allocation.region));
-        allocation.pool.as_ref().inspect(|pool| pool.give_back(allocation.region.size()));
+        allocation.pool.as_ref().inspect(|pool| pool.count_free(allocation.region.size()));
         Some(allocation)
     }
 
@@ -81,12 +81,12 @@ impl Allocation {
 }
 
 /// Device memory for the library's own use, which no context owns. Dropping it frees it.
-pub struct Private {
+pub struct InternalMemory {
     memory: &'static Memory,
     address: u64,
 }
 
-impl Private {
+impl InternalMemory {
     pub fn new(device: i32, size: u64, rights: Option<Arc<Rights>>) -> Result<Self> {
         let (memory, owner) = (&*driver()?.memory, Owner { device: device as u32, context: 0 });
         Ok(Self { memory, address: memory.allocate_with(size, Kind::Device, owner, rights)?.start() })
@@ -101,21 +101,21 @@ impl Private {
     }
 }
 
-impl Drop for Private {
+impl Drop for InternalMemory {
     fn drop(&mut self) {
         self.memory.free(self.address);
     }
 }
 
 pub fn free_all(context: &Active) {
-    let mut doomed = Vec::new();
+    let mut removed = Vec::new();
     ALLOCATIONS.lock().retain(|_, allocation| {
         let keep = allocation.pool.is_some() || allocation.region.owner() != context.owner();
-        doomed.extend((!keep).then(|| allocation.clone()));
+        removed.extend((!keep).then(|| allocation.clone()));
         keep
     });
     report_heap_leaks(context);
-    for allocation in doomed {
+    for allocation in removed {
         allocation.report_leak();
         check::checker().inspect(|checker| checker.freeing(&allocation.region));
         allocation.release(context.driver);
@@ -138,13 +138,17 @@ pub fn report_leaks_at_exit() {
     }
 }
 
-/// A region in `context`.
+/// Allocates a region that `context` owns.
 pub fn new_region(context: &Active, size: u64, kind: Kind) -> Result<Arc<Region>> {
-    insist(context, size, || context.driver.memory.allocate(size, 1, kind, context.owner()))
+    allocate_or_wait(context, size, || context.driver.memory.allocate(size, 1, kind, context.owner()))
 }
 
 /// Allocates `size` bytes, counting memory that waits in a stream to be freed as available.
-fn insist<T>(context: &Active, size: u64, allocate: impl Fn() -> Result<T, MemoryError>) -> Result<T> {
+fn allocate_or_wait<T>(
+    context: &Active,
+    size: u64,
+    allocate: impl Fn() -> Result<T, MemoryError>,
+) -> Result<T> {
     allocate().or_else(|error| {
         if size > context.driver.memory.capacity() {
             return Err(error.into());
@@ -179,7 +183,7 @@ pub fn free_if(address: u64, fits: impl Fn(&Allocation) -> bool, missing: Error)
     if allocation.pool.is_none() {
         await_users(&*Handle::<Context>::from_bits(allocation.region.owner().context).get()?.activate()?)?;
     }
-    Allocation::withdraw(address, fits).ok_or(missing)?.release(driver);
+    Allocation::remove(address, fits).ok_or(missing)?.release(driver);
     Ok(())
 }
 
@@ -189,8 +193,8 @@ pub fn allocate_from(pool: Arc<Pool>, context: &Active, size: u64) -> Result<u64
     let owner = Owner { device: location.device().unwrap_or(context.device as u32), context: 0 };
     let rights = (kind != Kind::Managed).then(|| Arc::clone(&pool.rights));
     let memory = &context.driver.memory;
-    let region = insist(context, size, || memory.allocate_with(size, kind, owner, rights.clone()))?;
-    pool.lend(size).inspect_err(|_| _ = memory.free(region.start()))?;
+    let region = allocate_or_wait(context, size, || memory.allocate_with(size, kind, owner, rights.clone()))?;
+    pool.count_allocation(size).inspect_err(|_| _ = memory.free(region.start()))?;
     if kind == Kind::Managed && location != Location::NOWHERE {
         managed::prefer(&region, location)?;
     }

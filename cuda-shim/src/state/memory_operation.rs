@@ -24,7 +24,7 @@ pub type Request = [u64; 6];
 
 #[derive(Clone, Copy)]
 enum Action {
-    /// Until the test of the word and the value passes. Both are in the high bits.
+    /// Waits until this test of the word and the value passes. A 32-bit word and its value are in the high bits.
     Wait(fn(u64, u64) -> bool),
     Update(fn(u64, u64) -> u64),
 }
@@ -39,7 +39,7 @@ struct Step {
 }
 
 impl Step {
-    /// `None` for a barrier, which every access here is anyway.
+    /// Checks a request. A barrier gives `None`, since every access here is one anyway.
     fn new(request: Request) -> Result<Option<Self>> {
         let (kind, flags) = (request[0] as u32, request[3] as u32);
         let (address, value, is_wide, action) = match kind {

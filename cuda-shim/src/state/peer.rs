@@ -8,7 +8,7 @@ use simcore::memory::{Memory, Owner};
 
 static LINKS: Mutex<Vec<Link>> = Mutex::new(Vec::new());
 
-/// One context may use the memory of another.
+/// A grant by which one context may use the memory of another.
 #[derive(Clone, Copy, PartialEq)]
 struct Link {
     user: Owner,
@@ -23,14 +23,14 @@ fn link_to(peer: Handle<Context>) -> Result<(Link, &'static Memory)> {
 }
 
 /// Tells whether there were any such links.
-fn unlink(memory: &Memory, is_doomed: impl Fn(&Link) -> bool) -> bool {
+fn unlink(memory: &Memory, is_removed: impl Fn(&Link) -> bool) -> bool {
     let mut links = LINKS.lock();
-    let doomed: Vec<Link> = links.extract_if(.., |link| is_doomed(link)).collect();
-    for Link { user, peer } in &doomed {
+    let removed: Vec<Link> = links.extract_if(.., |link| is_removed(link)).collect();
+    for Link { user, peer } in &removed {
         let remains = links.iter().any(|other| other.user.device == user.device && other.peer == *peer);
         memory.set_peer_access(user.device, peer.context, remains);
     }
-    !doomed.is_empty()
+    !removed.is_empty()
 }
 
 pub fn unlink_all(context: &Active) {

@@ -15,15 +15,15 @@ pub const UNIFIED: u32 = 4;
 
 /// Whose memory an address is in. An executable graph's copies and fills must stay with the same owner.
 #[derive(Clone, Copy)]
-pub struct Home {
+pub struct Ownership {
     is_on_device: bool,
-    /// Of device memory that is allocated now.
+    /// The device, if the address is in device memory that is allocated now.
     device: Option<u32>,
     /// Memory of a pool, or that is mapped, belongs to no context.
     context: Option<u64>,
 }
 
-impl Home {
+impl Ownership {
     pub fn of(address: u64) -> Self {
         let Ok(Some(region)) = region_of(address) else {
             return Self { is_on_device: is_device_address(address), device: None, context: None };

@@ -2,7 +2,7 @@
 //! reserve is only counted.
 
 use super::location::{FILE_DESCRIPTOR, Location, MANAGED, PINNED};
-use super::pool_usage::Books;
+use super::pool_usage::Usage;
 use super::shared_memory;
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
@@ -13,17 +13,17 @@ use simcore::memory::{Kind, Purpose, Rights, Shared};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-static CHOICES: Mutex<BTreeMap<Class, Choice>> = Mutex::new(BTreeMap::new());
+static SELECTIONS: Mutex<BTreeMap<Class, Selection>> = Mutex::new(BTreeMap::new());
 
 pub struct Pool {
     pub handle: Handle<Pool>,
     pub class: Class,
-    /// 0 for no limit.
+    /// The most bytes that the pool may have in use, or 0 for no limit.
     pub max_size: u64,
-    /// Those of all its allocations.
+    /// The access rights that all of the pool's allocations share.
     pub rights: Arc<Rights>,
     pub sharing: Sharing,
-    books: Mutex<Books>,
+    usage: Mutex<Usage>,
 }
 object!(Pool, Error::INVALID_VALUE);
 
@@ -36,7 +36,7 @@ pub struct Class {
 
 /// The pools of a class that are used when the program names none.
 #[derive(Clone, Copy)]
-pub struct Choice {
+pub struct Selection {
     pub default: Handle<Pool>,
     pub current: Handle<Pool>,
 }
@@ -46,7 +46,7 @@ impl Class {
         driver()?;
         let location = match allocation_type {
             MANAGED if location.kind == Location::NOWHERE.kind => Location::NOWHERE,
-            PINNED | MANAGED => location.as_home()?,
+            PINNED | MANAGED => location.normalized()?,
             _ => return Err(Error::INVALID_VALUE),
         };
         Ok(Self { allocation_type, location })
@@ -64,18 +64,18 @@ impl Class {
         }
     }
 
-    pub fn choice(self) -> Choice {
-        *CHOICES.lock().entry(self).or_insert_with(|| {
+    pub fn selection(self) -> Selection {
+        *SELECTIONS.lock().entry(self).or_insert_with(|| {
             let default = Pool::register(self, 0, Sharing::None);
-            Choice { default, current: default }
+            Selection { default, current: default }
         })
     }
 
     pub fn choose(self, handle: Handle<Pool>) -> Result {
         let pool = handle.get()?;
         require(pool.class == self && !pool.is_imported())?;
-        let choice = Choice { current: handle, ..self.choice() };
-        CHOICES.lock().insert(self, choice);
+        let selection = Selection { current: handle, ..self.selection() };
+        SELECTIONS.lock().insert(self, selection);
         Ok(())
     }
 }
@@ -119,50 +119,55 @@ impl Properties {
 
 impl Pool {
     pub fn register(class: Class, max_size: u64, sharing: Sharing) -> Handle<Self> {
-        let (rights, books) = (Rights::full_for(class.location.party().ok()), Mutex::new(Books::new()));
-        Handle::create(|handle| Self { handle, class, max_size, rights, sharing, books }).0
+        let (rights, usage) = (Rights::full_for(class.location.party().ok()), Mutex::new(Usage::new()));
+        Handle::create(|handle| Self { handle, class, max_size, rights, sharing, usage }).0
     }
 }
 
-/// The bytes of a device's memory that its pools hold and have not lent.
-pub fn spare_bytes(device: i32) -> u64 {
+/// The bytes of a device's memory that its pools hold in reserve and not in use.
+pub fn unused_reserve_of(device: i32) -> u64 {
     let class = Class::of_device(device);
-    Pool::registry().all().iter().filter(|pool| Ok(pool.class) == class).map(|pool| pool.spare()).sum()
+    Pool::registry()
+        .all()
+        .iter()
+        .filter(|pool| Ok(pool.class) == class)
+        .map(|pool| pool.unused_reserve())
+        .sum()
 }
 
 impl Pool {
-    pub fn books(&self) -> MutexGuard<'_, Books> {
-        let mut books = self.books.lock();
-        books.release_if_waited();
-        books
+    pub fn usage(&self) -> MutexGuard<'_, Usage> {
+        let mut usage = self.usage.lock();
+        usage.release_if_waited();
+        usage
     }
 
-    pub fn lend(&self, size: u64) -> Result {
-        self.books().add(size, if self.max_size == 0 { u64::MAX } else { self.max_size })
+    pub fn count_allocation(&self, size: u64) -> Result {
+        self.usage().add(size, if self.max_size == 0 { u64::MAX } else { self.max_size })
     }
 
-    pub fn give_back(&self, size: u64) {
+    pub fn count_free(&self, size: u64) {
         if !self.is_imported() {
-            self.books().used -= size;
+            self.usage().used -= size;
         }
     }
 
-    fn spare(&self) -> u64 {
-        let books = self.books();
-        books.reserved - books.used
+    fn unused_reserve(&self) -> u64 {
+        let usage = self.usage();
+        usage.reserved - usage.used
     }
 }
 
 pub enum Sharing {
     None,
     Exportable(Shared),
-    /// With the id that the exporter's has.
+    /// The pool is another process's, where it has this id.
     Imported(u64),
 }
 
 impl Sharing {
-    pub fn new(home: Location, max_size: u64) -> Result<Self> {
-        let identity = Shared::create(1, Purpose::Pool, [home.to_note()?, max_size, 0, 0]);
+    pub fn new(location: Location, max_size: u64) -> Result<Self> {
+        let identity = Shared::create(1, Purpose::Pool, [location.encode()?, max_size, 0, 0]);
         identity.map(Self::Exportable).map_err(shared_memory::cannot_share)
     }
 }
@@ -189,10 +194,10 @@ impl Pool {
 /// Destroys a pool other than a default one. If it was current, the default one takes its place.
 pub fn destroy(pool: Handle<Pool>) -> Result {
     let class = pool.get()?.class;
-    if let Some(choice) = CHOICES.lock().get_mut(&class) {
-        require(pool != choice.default)?;
-        if choice.current == pool {
-            choice.current = choice.default;
+    if let Some(selection) = SELECTIONS.lock().get_mut(&class) {
+        require(pool != selection.default)?;
+        if selection.current == pool {
+            selection.current = selection.default;
         }
     }
     pool.remove().map(drop)

@@ -3,25 +3,25 @@
 use crate::error::{Error, Result};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// A pool reserves and releases in multiples of this.
+/// The unit in which a pool reserves and releases memory.
 const CHUNK: u64 = 32 << 20;
 
 /// How often the program has waited for a stream, an event or a context.
 static WAITS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Default)]
-pub struct Books {
+pub struct Usage {
     pub reuse_policies: [i32; 3],
     pub release_threshold: u64,
     pub used: u64,
     pub used_high: u64,
     pub reserved: u64,
     pub reserved_high: u64,
-    /// [`WAITS`] when it was last opened.
+    /// The value of [`WAITS`] when the pool last released memory down to its threshold.
     waits: u64,
 }
 
-impl Books {
+impl Usage {
     pub fn new() -> Self {
         Self { reuse_policies: [1; 3], ..Self::default() }
     }

@@ -9,17 +9,17 @@ use crate::exit;
 pub fn retain(device: i32) -> Result {
     let context = context::primary(device)?;
     let _transition = context.transition.lock();
-    context.life.lock().references += 1;
+    context.lifecycle.lock().references += 1;
     context.activate().map(drop)
 }
 
 pub fn release(device: i32) -> Result {
     let context = context::primary(device)?;
     let _transition = context.transition.lock();
-    let mut life = context.life.lock();
-    life.references = life.references.checked_sub(1).ok_or(Error::INVALID_CONTEXT)?;
-    let was_last = life.references == 0;
-    drop(life);
+    let mut lifecycle = context.lifecycle.lock();
+    lifecycle.references = lifecycle.references.checked_sub(1).ok_or(Error::INVALID_CONTEXT)?;
+    let was_last = lifecycle.references == 0;
+    drop(lifecycle);
     if was_last {
         // The runtime releases the context from an exit handler, which an endless kernel must not hold up.
         context.finish_by(exit::deadline(driver()?));

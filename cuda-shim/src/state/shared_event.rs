@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 const SLOTS: usize = 511;
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 #[repr(C)]
 struct Counters {
@@ -33,7 +33,7 @@ impl SharedEvent {
         error::require(pages.length() >= size_of::<Counters>() as u64).map(|()| Self(Arc::new(pages)))
     }
 
-    /// Only the process that made it has one.
+    /// The ticket by which another process opens the event. Only the process that made the event has one.
     pub fn ticket(&self) -> Option<Ticket> {
         self.0.ticket().ok()
     }
@@ -62,7 +62,7 @@ impl SharedEvent {
         Ok(queued.inspect_err(|_| _ = self.slot(recording).fetch_max(recording, SeqCst))?)
     }
 
-    pub fn hold_up(&self, stream: &Arc<sim::Stream>) -> Result {
+    pub fn wait_in(&self, stream: &Arc<sim::Stream>) -> Result {
         let (event, recording) = (self.clone(), self.latest());
         let step = move |fault: Option<_>| {
             if fault.is_some() || event.has_happened(recording) { Next::Done } else { Next::Poll }
@@ -71,10 +71,10 @@ impl SharedEvent {
     }
 
     pub fn synchronize(&self) {
-        let (recording, mut nap) = (self.latest(), Duration::from_micros(10));
+        let (recording, mut sleep) = (self.latest(), Duration::from_micros(10));
         while !self.has_happened(recording) {
-            std::thread::sleep(nap);
-            nap = LONGEST_NAP.min(2 * nap);
+            std::thread::sleep(sleep);
+            sleep = LONGEST_SLEEP.min(2 * sleep);
         }
     }
 }

@@ -40,23 +40,23 @@ pub fn import(descriptor: usize, handle_type: i32, purpose: Purpose) -> Result<S
     })
 }
 
-/// What an exporter tells of an allocation.
-pub struct Notes {
+/// What an exporter records of an allocation for the processes that import it.
+pub struct Metadata {
     pub size: u64,
-    /// Unless this process does not see it.
+    /// The device that the allocation is on, unless this process does not see that device.
     pub device: Option<u32>,
     /// The id of the pool that it is from, or 0.
     pub pool: u64,
 }
 
-impl Notes {
+impl Metadata {
     pub fn of(pages: &Shared) -> Self {
-        let [size, home, pool, _] = pages.notes();
-        Self { size, device: Location::from_note(home).ok().and_then(Location::device), pool }
+        let [size, location, pool, _] = pages.notes();
+        Self { size, device: Location::decode(location).ok().and_then(Location::device), pool }
     }
 }
 
 pub fn share(region: &Region, pool: u64) -> Result<Ticket> {
-    let home = Location::of_device(region.owner().device as i32).to_note()?;
-    region.share([region.size(), home, pool, 0]).and_then(Shared::ticket).map_err(cannot_share)
+    let location = Location::of_device(region.owner().device as i32).encode()?;
+    region.share([region.size(), location, pool, 0]).and_then(Shared::ticket).map_err(cannot_share)
 }

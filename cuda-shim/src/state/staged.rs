@@ -6,7 +6,7 @@ use crate::handle::Handle;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
-/// No kernel has more.
+/// The size of the largest parameter list that a kernel can have.
 pub const MOST_PARAMETER_BYTES: usize = 32764;
 
 #[derive(Clone, Default)]
@@ -17,7 +17,7 @@ pub struct Stage {
     pub size: usize,
 }
 
-/// By the function's handle.
+/// What has been set so far for each function, by the function's handle.
 static STAGES: Mutex<BTreeMap<u64, Stage>> = Mutex::new(BTreeMap::new());
 
 pub fn with_stage<T>(function: Handle<Function>, action: impl FnOnce(&mut Stage) -> Result<T>) -> Result<T> {

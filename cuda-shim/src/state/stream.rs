@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-/// From the greatest priority to the least.
+/// The range of stream priorities, in which a lower number is a greater priority.
 pub const STREAM_PRIORITIES: RangeInclusive<i32> = -5..=0;
 
 const LEGACY: u64 = 1;

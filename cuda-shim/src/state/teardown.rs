@@ -24,7 +24,7 @@ pub fn reset(context: &Context) {
 /// Destroys all that the context has, without waiting for its work.
 pub fn clear(context: &Context) {
     context.storage.clear(context.handle.bits());
-    let Some(active) = context.life.lock().active.take() else { return };
+    let Some(active) = context.lifecycle.lock().active.take() else { return };
     let is_ours = |owner: &Arc<Active>| Arc::ptr_eq(owner, &active);
     Function::registry().remove_where(|function| is_ours(&function.module.context));
     Module::registry().remove_where(|module| is_ours(&module.context));

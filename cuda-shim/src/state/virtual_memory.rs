@@ -61,7 +61,7 @@ impl Properties {
     pub fn granted(self) -> Result<Self> {
         let compresses = driver()?.profile.attribute(Attribute::GenericCompressionSupported) != 0;
         require(self.allocation_type == PINNED && self.windows_metadata == 0 && self.compression <= 1)?;
-        let location = self.location.as_home()?;
+        let location = self.location.normalized()?;
         location.check_handle_types(self.handle_types)?;
         // The device's attributes say that it has no sparse arrays, hardware decompression or RDMA.
         if self.usage != 0 || self.is_rdma_capable != 0 {

@@ -1,4 +1,4 @@
-//! From the tallies of a kernel's sites to the counters of its instructions. docs/tracing.md defines each.
+//! Turns the tallies of a kernel's sites into the counters of its instructions. docs/tracing.md defines each.
 
 use std::ops::{AddAssign, Index};
 
@@ -38,7 +38,7 @@ pub enum Counter {
 
 use Counter::*;
 
-/// For loads, stores and atomics: requests, sectors and ideal sectors.
+/// The counters of requests, sectors and ideal sectors, in a row each for global loads, stores and atomics.
 const GLOBAL: [[Counter; 3]; 3] = [
     [GlobalLoadRequests, GlobalLoadSectors, GlobalLoadIdealSectors],
     [GlobalStoreRequests, GlobalStoreSectors, GlobalStoreIdealSectors],
@@ -48,7 +48,7 @@ const GLOBAL: [[Counter; 3]; 3] = [
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {
     counts: [u64; Counter::COUNT],
-    /// Warp instructions.
+    /// The number of warp instructions of each class.
     by_class: [u64; Class::COUNT],
 }
 
@@ -126,7 +126,7 @@ impl Counters {
         }
     }
 
-    /// For the threads whose guard holds.
+    /// Counts an instruction's work for the threads whose guard holds.
     fn count_work(&mut self, class: Class, flops: Option<(Precision, u32)>, threads: u64) {
         self.set(PredicatedOnThreadInstructions, threads);
         if class == Class::Atomic {

@@ -35,7 +35,7 @@ pub enum Detail {
 pub struct Process {
     pub pid: u32,
     pub command: Vec<String>,
-    /// When its trace began, in nanoseconds since 1970.
+    /// The time at which the process's trace began, in nanoseconds since 1970.
     pub began: u64,
     pub gpu: String,
     /// The text of a profile file for that GPU.
@@ -87,7 +87,7 @@ pub enum MemoryKind {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Data {
     pub bytes: u64,
-    /// Their numbers. One that is all zeros has none.
+    /// The number of each piece of the data. A piece that is all zeros has none.
     pub pieces: Vec<Option<u32>>,
 }
 
@@ -104,7 +104,7 @@ pub struct Kernel {
     pub units: Vec<Data>,
     pub own_units: u32,
     pub files: Vec<File>,
-    /// Its own, and those of the functions that it may call.
+    /// The kernel's own instructions, and those of the functions that it may call.
     pub instructions: Vec<Instruction>,
     pub sites: Vec<Site>,
     pub static_shared_bytes: u32,
@@ -123,12 +123,12 @@ pub struct File {
 pub struct Instruction {
     pub unit: u32,
     pub line: u32,
-    /// With its modifiers.
+    /// The instruction's name with its modifiers.
     pub opcode: String,
     pub class: Class,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_guarded: bool,
-    /// For each thread whose guard holds.
+    /// The precision and number of floating-point operations of each thread whose guard holds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub flops: Option<(Precision, u32)>,
     /// Files and lines, from the innermost inlined function outwards.
@@ -204,7 +204,7 @@ pub enum Probe {
 pub struct Access {
     pub space: Space,
     pub usage: Usage,
-    /// For each lane.
+    /// The size of each lane's access.
     pub bytes: u8,
 }
 
@@ -267,7 +267,7 @@ pub struct Launch {
     pub cluster: Option<[u32; 3]>,
     pub cooperative: bool,
     pub dynamic_shared_bytes: u32,
-    /// The bytes of each.
+    /// The bytes of each argument.
     pub arguments: Vec<Vec<u8>>,
     /// How many of its warps a multiprocessor can hold, and how many of any kernel's.
     pub resident_warps: [u32; 2],
@@ -280,7 +280,7 @@ pub struct Done {
     pub end: Time,
     #[serde(default, skip_serializing_if = "is_default")]
     pub fault: Option<String>,
-    /// For the sites that a launch reached.
+    /// The counts of each site that a launch reached.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tallies: Vec<Tally>,
 }
@@ -300,7 +300,7 @@ pub struct Tally {
     /// Requests, passes, and the fewest passes.
     #[serde(skip_serializing_if = "is_default")]
     pub shared: [u64; 3],
-    /// Requests.
+    /// The number of requests to local memory.
     #[serde(skip_serializing_if = "is_default")]
     pub local: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -331,7 +331,7 @@ pub struct Sample {
     /// Sectors or passes, and the fewest.
     pub cost: [u8; 2],
     pub first: u64,
-    /// From each lane's address to the next, and how often in a row.
+    /// The differences between the addresses of successive lanes, each with how often it occurs in a row.
     pub steps: Vec<(i64, u8)>,
 }
 

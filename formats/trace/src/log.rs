@@ -8,7 +8,7 @@
 pub struct Pattern(Vec<u8>);
 
 impl Pattern {
-    /// From each address to the next, and how often in a row.
+    /// Calls `each` with the differences between successive addresses, and how often each occurs in a row.
     pub fn steps(addresses: &[u64], mut each: impl FnMut(i64, u8)) {
         let mut steps = addresses.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) as i64).peekable();
         while let Some(step) = steps.next() {
@@ -16,9 +16,9 @@ impl Pattern {
         }
     }
 
-    /// For up to 32 addresses.
+    /// Makes this the pattern of up to 32 addresses.
     pub fn set(&mut self, addresses: &[u64]) {
-        /// With more changes of step than this, a list is shorter and quicker than runs.
+        /// The most changes of step that are encoded as runs. With more, a list is shorter and quicker.
         const MOST_CHANGES: usize = 8;
         let (mut steps, count) = ([0; 32], addresses.len().saturating_sub(1));
         let (mut changes, mut last, mut magnitude) = (0, 0, 0);
@@ -48,9 +48,9 @@ impl Pattern {
 #[derive(Default)]
 pub struct WarpLog {
     bytes: Vec<u8>,
-    /// Of the last entry.
+    /// The lane mask of the last entry.
     mask: u32,
-    /// Of the first lane of the last access.
+    /// The address of the first lane of the last access.
     address: u64,
 }
 
@@ -121,7 +121,7 @@ impl Batch {
     }
 }
 
-/// LEB128.
+/// Appends a number in unsigned LEB128.
 #[inline(always)]
 fn put(bytes: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
@@ -131,7 +131,7 @@ fn put(bytes: &mut Vec<u8>, mut number: u64) {
     bytes.push(number as u8);
 }
 
-/// With the sign in the lowest bit.
+/// Appends a number with its sign in the lowest bit (zigzag encoding).
 #[inline(always)]
 fn put_signed(bytes: &mut Vec<u8>, number: i64) {
     put(bytes, (number << 1 ^ number >> 63) as u64);

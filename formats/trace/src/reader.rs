@@ -11,7 +11,7 @@ use crate::VERSION;
 use crate::event::{Capture, Data, Done, Event, Kernel, Launch, Probe, Process, Tally, Task, Work};
 use crate::record::{self, Header, Kind, MAGIC, PREAMBLE_BYTES};
 
-/// It names the file.
+/// Why a trace cannot be read, in a message that names the file.
 #[derive(Debug)]
 pub struct Error(String);
 
@@ -28,7 +28,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// A task, and what became of it.
 pub struct Queued {
     pub task: Task,
-    /// Without its tallies, and with the offset of its record.
+    /// The event of the task's end without its tallies, and the offset of that event's record.
     done: Option<(Done, u64)>,
     capture: Option<u64>,
 }
@@ -38,13 +38,13 @@ impl Queued {
         if let Work::Launch(launch) = &self.task.work { Some(launch) } else { None }
     }
 
-    /// Without its tallies: see [`Part::tallies`].
+    /// The event of the task's end, without the tallies that [`Part::tallies`] reads.
     pub fn done(&self) -> Option<&Done> {
         self.done.as_ref().map(|(done, _)| done)
     }
 }
 
-/// A record of logs.
+/// Where a record of warps' logs is in the file, and the lowest and highest block in it.
 pub(crate) struct Logs {
     pub blocks: [u64; 2],
     pub offset: u64,
@@ -56,11 +56,11 @@ pub struct Part {
     pub process: Process,
     /// Whether the process reached its exit, and could write everything.
     pub is_whole: bool,
-    /// By id.
+    /// The tasks, by their ids.
     pub tasks: BTreeMap<u64, Queued>,
     /// How many launches came before the program first started the trace.
     pub launches_left_out: usize,
-    /// By launch.
+    /// The records of logs, by the id of their launch.
     pub(crate) logs: HashMap<u64, Vec<Logs>>,
     kernels: HashMap<u32, Kernel>,
     pieces: HashMap<u64, u64>,
@@ -133,7 +133,7 @@ impl Part {
             let header = Header::parse(header).ok_or_else(|| self.damaged(offset, "has a bad header"))?;
             if !read(self, header.bytes.into(), &mut bytes)? {
                 return Ok(());
-            } else if !header.vouches_for(&bytes) {
+            } else if !header.matches_checksum(&bytes) {
                 return Err(self.damaged(offset, "has a wrong checksum"));
             }
             self.note(offset, header.kind, &bytes)?;
@@ -221,7 +221,7 @@ impl Part {
         self.file
             .read_exact_at(&mut body, offset + Header::BYTES as u64)
             .map_err(|error| self.unreadable(error))?;
-        if header.vouches_for(&body) {
+        if header.matches_checksum(&body) {
             Ok((header.kind, body))
         } else {
             Err(self.damaged(offset, "has changed"))
@@ -255,17 +255,17 @@ impl Part {
         Ok(())
     }
 
-    /// In the order in which they were queued.
+    /// The launches, in the order in which they were queued.
     pub fn launches(&self) -> impl Iterator<Item = (&Queued, &Launch)> {
         self.tasks.values().filter_map(|queued| Some((queued, queued.launch()?)))
     }
 
-    /// Of one of this part's launches.
+    /// The kernel of one of this part's launches.
     pub fn kernel(&self, launch: &Launch) -> &Kernel {
         &self.kernels[&launch.kernel]
     }
 
-    /// None unless the task is a launch that has ended.
+    /// Reads a task's tallies. There are none unless it is a launch that has ended.
     pub fn tallies(&self, queued: &Queued) -> Result<Vec<Tally>> {
         let event = queued.done.as_ref().map(|&(_, offset)| self.event_at(offset)).transpose()?;
         Ok(if let Some(Event::Done(done)) = event { done.tallies } else { Vec::new() })

@@ -26,7 +26,7 @@ pub struct Header {
 impl Header {
     pub const BYTES: usize = 16;
 
-    /// `None` if it is damaged.
+    /// Reads a header, or returns `None` if it is damaged.
     pub fn parse(header: &[u8; Self::BYTES]) -> Option<Self> {
         let [kind, bytes, checksum, own] =
             std::array::from_fn(|at| u32::from_le_bytes(header.as_chunks().0[at]));
@@ -34,7 +34,7 @@ impl Header {
         Some(Self { kind: Kind::from_repr(kind).filter(|_| is_sound)?, bytes, checksum })
     }
 
-    pub fn vouches_for(&self, body: &[u8]) -> bool {
+    pub fn matches_checksum(&self, body: &[u8]) -> bool {
         self.checksum == crc32fast::hash(body)
     }
 }

@@ -1,4 +1,4 @@
-//! From a launch's logs to a row for each instruction that a warp ran, by block, then by warp, then in program order.
+//! Turns a launch's logs into a row for each instruction that a warp ran, by block, then by warp, then in program order.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,18 +17,18 @@ const SEGMENT_BYTES: usize = 96;
 pub struct Row {
     pub block: u64,
     pub warp: u32,
-    /// Among the kernel's.
+    /// The instruction's index among those of the kernel.
     pub instruction: usize,
     /// The lanes that reached it. A trace of memory alone does not know.
     pub active: Option<u32>,
-    /// Those of them that did its work.
+    /// The lanes that did the instruction's work.
     pub mask: u32,
-    /// For a branch with a guard.
+    /// The lanes that took the branch, if the instruction is a branch with a guard.
     pub taken: Option<u32>,
     /// The instruction's first access, with an address for each lane of the mask.
     pub access: Option<Access>,
     pub addresses: Vec<u64>,
-    /// Those of its further accesses.
+    /// The addresses of the instruction's further accesses.
     pub more_addresses: Vec<u64>,
 }
 

@@ -20,7 +20,7 @@ const LEVEL: i32 = 1;
 pub struct Writer {
     pub process: u32,
     began: Instant,
-    /// Until it ends or a write fails.
+    /// The open file, until the trace ends or a write fails.
     sink: Mutex<Option<Sink>>,
     /// The number of each piece, by its hash.
     pieces: Mutex<HashMap<u128, u32>>,
@@ -29,7 +29,7 @@ pub struct Writer {
 
 struct Sink {
     file: File,
-    /// Under `ulimit -f`. A write past it would raise a signal in the program.
+    /// The bytes that may still be written under `ulimit -f`. A write past it would raise a signal in the program.
     room: u64,
 }
 
@@ -100,7 +100,7 @@ impl Writer {
         }
     }
 
-    /// Empties the batch.
+    /// Writes a batch of a launch's logs as one record, and empties the batch.
     pub fn logs(&self, launch: u64, batch: &mut Batch) {
         batch.take(|[lowest, highest], bytes| {
             self.write_compressed(Kind::Logs, &[launch, lowest, highest], bytes)

@@ -54,7 +54,7 @@ fn read(folder: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-/// As docs/trace-format.md gives them.
+/// Splits a file into its records, as docs/trace-format.md gives them.
 fn records(file: &[u8]) -> Vec<&[u8]> {
     let mut rest = file.get(PREAMBLE_BYTES..).unwrap_or_default();
     let next = || {

@@ -7,7 +7,7 @@ use ptx::ast::{self, BranchTarget, FunctionKind, Instruction, StateSpace, Statem
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::initializer::{self, Referent};
-use crate::instruction::{Spelling, without_strays};
+use crate::instruction::{Spelling, without_ignored_modifiers};
 use crate::module::Module;
 use crate::operand::Operands;
 use crate::scope::{Entity, Scopes};
@@ -211,7 +211,9 @@ impl<'m, 'a> Body<'m, 'a> {
             None => {
                 let spelling = Spelling::of(instruction, self.module.target(), self.at);
                 // The operands must fit even if ptxas ignores a modifier.
-                if let Some(modifiers) = spelling.is_err().then(|| without_strays(instruction)).flatten() {
+                if let Some(modifiers) =
+                    spelling.is_err().then(|| without_ignored_modifiers(instruction)).flatten()
+                {
                     let plain = Instruction { modifiers, ..instruction.clone() };
                     self.instruction(&plain, &mut Spellings::default())?;
                 }

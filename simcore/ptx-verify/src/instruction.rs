@@ -141,7 +141,7 @@ impl Spelling {
         let forms = opcode.forms.iter().filter_map(|form| Some((form, unmet(form.matches(modifiers)?))));
         let forms: Vec<_> = forms.collect();
         let Some(&(_, first_unmet)) = forms.first() else {
-            if without_strays(instruction).is_some() {
+            if without_ignored_modifiers(instruction).is_some() {
                 return Err(Problem::doubtful(at, explain(opcode, instruction)));
             }
             let is_variant =
@@ -165,7 +165,7 @@ impl Spelling {
 
 /// The modifiers without one that ptxas may ignore, or without all of those, if they then spell a form.
 #[cold]
-pub(crate) fn without_strays<'a>(instruction: &Instruction<'a>) -> Option<Vec<&'a str>> {
+pub(crate) fn without_ignored_modifiers<'a>(instruction: &Instruction<'a>) -> Option<Vec<&'a str>> {
     let (opcode, modifiers) = (table::lookup(instruction.opcode)?, &instruction.modifiers[..]);
     if modifiers.len() > MOST_MODIFIERS || opcode.has_form(modifiers) {
         return None;

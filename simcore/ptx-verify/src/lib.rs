@@ -38,7 +38,7 @@ pub use target::Target;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub kind: ProblemKind,
-    /// In bytes from the start of the text.
+    /// The problem's position, in bytes from the start of the text.
     pub offset: u32,
     pub message: String,
     /// The function that it is in.

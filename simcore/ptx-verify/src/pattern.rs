@@ -46,7 +46,8 @@ pub(crate) enum Pattern {
     Value(Value),
     Pair(Value, Value),
     Sink,
-    /// Each range as its first member, its last member and its step. Any integer fits if there is none.
+    /// An integer in one of these ranges, each given as its first member, its last member and its step. Any integer
+    /// fits if there is none.
     Integer(Vec<[i64; 3]>),
     Fraction,
     Selectors,
@@ -106,7 +107,7 @@ pub(crate) enum Length {
 /// The selectors of the video instructions (manual, 9.7.18). All are optional.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Selector {
-    /// One byte or one half.
+    /// The selector names one byte or one half of the register.
     Part,
     Halves,
     Bytes,

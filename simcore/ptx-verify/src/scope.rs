@@ -31,7 +31,7 @@ struct Scope<'a> {
     names: FxHashMap<&'a str, Entity>,
     /// The length of each `name<N>`.
     ranges: FxHashMap<&'a str, (u32, Entity)>,
-    /// For each prefix, the least number that follows it in `names`.
+    /// The least number that follows each prefix in `names`.
     least_numbers: FxHashMap<&'a str, u32>,
 }
 

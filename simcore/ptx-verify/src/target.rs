@@ -25,7 +25,7 @@ const ARCHITECTURES: &str = "10@1.0 11@1.0 12@1.2 13@1.2 20@2.0 21@2.0 30@3.0 32
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub(crate) version: Version,
-    /// 90 for `sm_90a`.
+    /// The number of the architecture, such as 90 for `sm_90a`.
     number: u32,
     suffix: Option<char>,
     /// Whether the module says `texmode_independent`.

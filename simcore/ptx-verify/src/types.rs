@@ -73,7 +73,8 @@ impl Type {
         self.bits == found.bits && self.accepts_class(found)
     }
 
-    /// The same for `ld`, `st` and `cvt`, whose registers may be wider (manual, 9.4.1).
+    /// Whether an operand of `ld`, `st` or `cvt` may have type `found`. Their registers may be wider than the
+    /// instruction's type (manual, 9.4.1).
     pub(crate) fn accepts_wider(self, found: Self) -> bool {
         let are_floats = matches!(self.class, Class::Float | Class::Halves) && found.class != Class::Bits;
         (self.bits == found.bits || self.bits < found.bits && !are_floats) && self.accepts_class(found)

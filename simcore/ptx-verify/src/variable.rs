@@ -25,10 +25,10 @@ pub(crate) struct Variable {
     pub place: Place,
     pub space: StateSpace,
     pub ty: Type,
-    /// 1 for a scalar.
+    /// The number of elements in the variable's vector type, or 1 for a scalar.
     pub vector: u32,
     pub is_array: bool,
-    /// 0 for an array whose size is left open.
+    /// The variable's size, or 0 for an array whose size is left open.
     pub bytes: u64,
     pub align: u64,
     pub is_unified: bool,

@@ -147,7 +147,7 @@ impl<'a> Operands<'_, '_, 'a> {
         Ok(Some(ty))
     }
 
-    /// `{byte-id, thread-id}` (manual, 9.7.14.3).
+    /// Checks an operand of the form `{byte-id, thread-id}` (manual, 9.7.14.3).
     pub(crate) fn selectors(&mut self, operand: &Operand<'a>) -> Result<bool> {
         let Operand::Vector(elements) = operand else { return Ok(false) };
         let is_of_a = self.instruction.operands.iter().rev().nth(2).is_some_and(|a| std::ptr::eq(a, operand));

@@ -130,7 +130,7 @@ pub unsafe fn linked(compiler: Compiler, name: *const c_char, caller: *const c_v
     }
 }
 
-/// 1 is an error for both libraries.
+/// Stands in for a function whose library is not loaded. It returns 1, which is an error for both libraries.
 extern "C" fn missing(_: *mut c_void, _: c_int, _: *const *const c_char) -> c_int {
     eprintln!("cuda-sim: error: the program called NVRTC or nvJitLink, and that library is not loaded");
     1

@@ -155,7 +155,7 @@ fn of_type(number: u32) -> Result<(Kind, Precision)> {
     Ok((kind, if number < Z2Z { Precision::Single } else { Precision::Double }))
 }
 
-/// From two values of `cudaDataType`.
+/// The kind and precision of a transform between two values of `cudaDataType`.
 fn of_data_types(input: u32, output: u32) -> Result<(Kind, Precision)> {
     use Precision::*;
     let reals_and_complexes = [(Half, 2, 6), (Bfloat, 14, 15), (Single, 0, 4), (Double, 1, 5)];

@@ -17,7 +17,8 @@ static PLANS: Mutex<BTreeMap<Handle, Plan>> = Mutex::new(BTreeMap::new());
 pub struct Plan {
     transform: Option<Transform>,
     stream: usize,
-    /// By stream, direction and whether in place. A graph may run one for as long as the plan lasts.
+    /// The jobs that have been queued, by stream, direction and whether they are in place. A graph may run one for as
+    /// long as the plan lasts.
     jobs: BTreeMap<(usize, bool, bool), Box<Job>>,
 }
 

@@ -9,7 +9,7 @@ use rustfft::{FftDirection, FftPlanner};
 /// More than any device has, and little enough that no index overflows.
 const MOST_ELEMENTS: u128 = 1 << 40;
 
-/// The last is the innermost. A transform of lower rank has 1 for the first.
+/// The sizes of a transform, of which the last is the innermost. One of lower rank has 1 for the first sizes.
 pub type Dimensions = [usize; 3];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,7 +60,7 @@ type Layout = (Dimensions, usize, usize);
 
 /// The input or the output.
 pub struct Side {
-    /// Of the batch, and then of each dimension. The strides are in elements.
+    /// The size of the batch, and then of each dimension. The strides that go with them are in elements.
     counts: [usize; 4],
     strides: [usize; 4],
     element_bytes: usize,
@@ -133,7 +133,7 @@ impl Transform {
         [side(0, self.kind == Kind::FromReal), side(1, self.kind == Kind::ToReal)]
     }
 
-    /// Neither direction is normalised.
+    /// Computes the transform. Neither direction is normalised.
     pub fn compute(&self, [from, to]: &[Side; 2], input: &[u8], output: &mut [u8], is_inverse: bool) {
         let ([planes, rows, length], bytes) = (self.sizes, self.precision.bytes());
         let (mut planner, direction) =

@@ -19,7 +19,7 @@ static SYSTEM: LazyLock<Option<System>> = LazyLock::new(|| {
     let profile = options.profile();
     Some(System { count: options.gpu_count as u8, memory: options.memory(&profile), profile })
 });
-/// Each initialisation is ended by a shutdown of its own.
+/// The number of initialisations that no shutdown has ended yet.
 static USERS: AtomicU32 = AtomicU32::new(0);
 
 pub fn initialize() -> Result {

@@ -31,7 +31,7 @@ static LAST_PANIC: Mutex<(String, String)> = Mutex::new((String::new(), String::
 pub struct Fuzzer<'a> {
     /// What the file that holds the input is called.
     pub file_name: &'a str,
-    /// One that is repeated is drawn more often.
+    /// The inputs that mutation starts from. One that is repeated is drawn more often.
     pub seeds: Vec<Vec<u8>>,
     /// How many inputs the short suite tries.
     pub quick_count: u64,

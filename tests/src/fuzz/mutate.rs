@@ -114,7 +114,7 @@ impl Mutator {
         start..start + 1 + text[start + 1..].iter().take_while(|&&byte| is_inner(byte)).count()
     }
 
-    /// From after a separator to after the next.
+    /// A random range of the text, from just after a separator to just after the next.
     fn part(&mut self, text: &[u8], separators: &[u8]) -> Range<usize> {
         let (at, separator) = (self.below(text.len()), *self.pick(separators));
         let start = text[..at].iter().rposition(|&byte| byte == separator).map_or(0, |found| found + 1);

@@ -237,7 +237,7 @@ impl Body {
         }
     }
 
-    /// For a shift or a field: mostly inside the width, and sometimes far past it.
+    /// An operand for a shift or a field, which is mostly inside the width and sometimes far past it.
     fn count(&mut self) -> String {
         match self.rng.u8(..8) {
             0..3 => self.rng.u8(..20).to_string(),

@@ -42,7 +42,7 @@ impl fmt::Display for Register {
 /// A register that every active lane has written, and that random code may read and overwrite.
 struct Value {
     register: Register,
-    /// Of the scope that it ends with.
+    /// The depth of the scope at whose end the value goes out of use.
     depth: u32,
     is_unread: bool,
 }
@@ -56,8 +56,8 @@ pub struct Index {
 
 /// Which threads are sure to reach a point together.
 #[derive(Clone, Copy, Default)]
-pub struct Company {
-    /// All of the block's that have not exited.
+pub struct Convergence {
+    /// Whether all the block's threads that have not exited reach the point.
     pub is_block: bool,
     /// A mask of the warp's lanes.
     pub members: Option<Register>,
@@ -71,7 +71,7 @@ pub struct Body {
     registers: [u32; 6],
     labels: u32,
     values: Vec<Value>,
-    /// The first values are of depth 0, and last to the end.
+    /// The depth of the current scope. The first values are of depth 0, and last to the end.
     pub depth: u32,
     /// A hash of the values that have no row.
     pub sum: Register,
@@ -83,9 +83,9 @@ pub struct Body {
     /// Linear, in the block and in the grid.
     pub thread: Index,
     pub block: Index,
-    /// Of the enclosing loops. They are the same for a whole block if `company.is_block`.
+    /// The counters of the enclosing loops. They are the same for a whole block if `convergence.is_block`.
     pub counters: Vec<Index>,
-    pub company: Company,
+    pub convergence: Convergence,
     /// Labels that any lane may branch to.
     pub escapes: Vec<String>,
     pub regions: Vec<Region>,

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::body::{Body, Company, Index, Register};
+use super::body::{Body, Convergence, Index, Register};
 use super::memory::{Mode, Region};
 use super::values::Class;
 
@@ -30,7 +30,7 @@ impl Body {
         match self.rng.u8(..20) {
             0..5 if may_nest => self.branch(),
             5..9 if may_nest && self.counters.len() < 2 => self.repeat(),
-            9..12 if may_nest && self.company.is_block => self.phase(),
+            9..12 if may_nest && self.convergence.is_block => self.phase(),
             12 | 13 => self.collective(),
             14 | 15 => self.escape(),
             16 | 17 if self.callees > 0 => self.call(),
@@ -38,25 +38,26 @@ impl Body {
         }
     }
 
-    fn nested(&mut self, company: Company) {
-        let (outer, length) = (mem::replace(&mut self.company, company), self.rng.u32(1..=self.style.run));
+    fn nested(&mut self, convergence: Convergence) {
+        let (outer, length) =
+            (mem::replace(&mut self.convergence, convergence), self.rng.u32(1..=self.style.run));
         self.scope(|body| body.statements(length));
-        self.company = outer;
+        self.convergence = outer;
     }
 
     /// The lanes for which the condition, which may start with `!`, holds.
-    fn those_with(&mut self, condition: &str) -> Company {
-        let members = self.company.members.filter(|_| self.chance(50));
+    fn those_with(&mut self, condition: &str) -> Convergence {
+        let members = self.convergence.members.filter(|_| self.chance(50));
         let members = members.map(|all| define!(self, B32, "vote.sync.ballot.b32", "{condition}, {all}"));
-        Company { is_block: false, members }
+        Convergence { is_block: false, members }
     }
 
     fn branch(&mut self) {
-        let is_uniform = self.company.is_block && self.chance(25);
+        let is_uniform = self.convergence.is_block && self.chance(25);
         let condition = if is_uniform { self.step_condition() } else { self.condition() };
         let (enter, skip) = self.pick(&[("", "!"), ("!", "")]);
         let [first, second] = [enter, skip].map(|sense| match is_uniform {
-            true => self.company,
+            true => self.convergence,
             false => self.those_with(&format!("{sense}{condition}")),
         });
         let [other, end] = [(); 2].map(|()| self.label());
@@ -103,7 +104,7 @@ impl Body {
             emit!(self, "@{done} bra {end}");
         }
         self.counters.push(Index { register: counter, most: most - 1 });
-        self.nested(if is_uniform { self.company } else { Company::default() });
+        self.nested(if is_uniform { self.convergence } else { Convergence::default() });
         self.counters.pop();
         if !is_uniform {
             self.line(&format!("{next}:"));
@@ -129,7 +130,7 @@ impl Body {
         self.change_modes();
         self.accesses();
         self.atomic();
-        self.nested(self.company);
+        self.nested(self.convergence);
         if self.chance(20) {
             let condition = self.condition();
             let count = define!(self, B32, "bar.red.popc.u32", "0, {condition}");
@@ -140,7 +141,7 @@ impl Body {
         (self.regions, self.sites) = (regions, sites);
     }
 
-    /// Some lanes leave a loop, its turn or the function.
+    /// Writes a jump by which some lanes leave a loop, its iteration or the function.
     fn escape(&mut self) {
         let [first, second] = [(); 2].map(|()| self.condition());
         let leaves = define!(self, Pred, "and.pred", "{first}, {second}");
@@ -149,7 +150,7 @@ impl Body {
         }
         // Masks must leave out the lanes that are gone, and only the outermost can be brought up to date.
         if self.style.has_collectives {
-            let Some(members) = self.company.members.filter(|_| self.depth == 1) else { return };
+            let Some(members) = self.convergence.members.filter(|_| self.depth == 1) else { return };
             emit!(self, "vote.sync.ballot.b32 {members}, !{leaves}, {members}");
         }
         let way = if self.output.is_some() {
@@ -161,7 +162,7 @@ impl Body {
     }
 
     fn collective(&mut self) {
-        let Some(members) = self.company.members else { return };
+        let Some(members) = self.convergence.members else { return };
         let (class, predicate) = (self.pick(&[Class::B32, Class::F32]), self.source(Class::Pred));
         let result = match self.rng.u8(..5) {
             0 => define!(self, B32, "vote.sync.ballot.b32", "{predicate}, {members}"),

@@ -18,7 +18,7 @@ impl Body {
             moment = define!(self, Pred, "setp.eq.and.u32", "{}, {turn}, {moment}", counter.register);
         }
         let has_room = region.bytes >= self.style.threads() + 2 && self.end_of(region) == region.bytes;
-        let may_slide = region.mode == Mode::ReadOnly || region.has_phases && self.company.is_block;
+        let may_slide = region.mode == Mode::ReadOnly || region.has_phases && self.convergence.is_block;
         if has_room && may_slide && self.chance(70) {
             self.slide(region, is_past, moment)
         } else {
@@ -72,7 +72,7 @@ impl Body {
         barrier(self);
     }
 
-    /// One thread's index or pointer is replaced.
+    /// Writes an access in which one thread's index or pointer is replaced with a bad one.
     fn stray(&mut self, region: Region, is_past: bool, moment: Register) {
         let thread = self.rng.u32(..=self.thread.most);
         let victim = define!(self, Pred, "setp.eq.and.u32", "{}, {thread}, {moment}", self.thread.register);

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::body::{Body, Company, Register};
+use super::body::{Body, Convergence, Register};
 use super::control::SIGNATURE;
 use super::memory::{Mode, Region, Site, Space};
 use super::values::Class;
@@ -18,7 +18,7 @@ const THREAD_BYTES: u32 = 32;
 
 pub const INPUTS: [Class; 3] = [Class::B64, Class::F32, Class::F64];
 
-/// For each block.
+/// The size of each block's part of the scratch buffer.
 pub fn scratch_bytes(style: Style) -> u32 {
     (THREAD_BYTES * style.threads()).next_multiple_of(512)
 }
@@ -32,7 +32,7 @@ fn add_constants(body: &mut Body) {
     body.regions.push(region(Space::Const, base, CONSTANT_BYTES, Class::F64, Mode::ReadOnly));
 }
 
-/// It may call those with lower numbers, and returns its sum.
+/// Generates a device function, which may call those with lower numbers and returns its sum.
 pub fn callee(rng: Rng, style: Style, number: u32) -> String {
     let mut body = Body::new(rng, Style { has_collectives: false, ..style });
     let mut parameters = String::new();
@@ -97,7 +97,7 @@ pub fn entry(rng: Rng, style: Style, callees: u32, may_fault: bool) -> (String, 
         let (all, yes) = (u32::MAX, define!(body, Pred, "mov.pred", "1"));
         define!(body, B32, "vote.sync.ballot.b32", "{yes}, {all}")
     });
-    body.company = Company { is_block: true, members };
+    body.convergence = Convergence { is_block: true, members };
     body.change_modes();
 
     (body.callees, body.statements_left) = (callees, body.pick(&[6, 20, 40, 60]));
@@ -119,7 +119,7 @@ pub fn entry(rng: Rng, style: Style, callees: u32, may_fault: bool) -> (String, 
     (format!("\n{head}\n{{\n{}    ret;\n}}\n", body.text()), body.rows)
 }
 
-/// At least one of each class.
+/// Defines the values that a body starts with, at least one of each class.
 fn first_values(body: &mut Body, id: Register, inputs: [Register; 3]) {
     let index = define!(body, B32, "and.b32", "{id}, {}", INPUT_BYTES / 16 - 1);
     body.inputs = Some(inputs.map(|base| define!(body, B64, "mad.wide.u32", "{index}, 8, {base}")));

@@ -22,14 +22,14 @@ impl Space {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     ReadOnly,
-    /// All of it is the thread's.
+    /// The whole region is the thread's own.
     Private,
-    /// It is rows with a cell for each thread of the block, and a thread has cell `owner` of each.
+    /// The region is rows with a cell for each thread of the block, and a thread has cell `owner` of each.
     Cells {
         owner: Register,
         bytes: u32,
     },
-    /// It takes only this atomic operation, on cells of this class.
+    /// The region takes only this atomic operation, on cells of this class.
     Atomic(&'static str, Class),
 }
 
@@ -37,7 +37,7 @@ pub enum Mode {
 #[derive(Clone, Copy)]
 pub struct Region {
     pub space: Space,
-    /// Its address in its state space.
+    /// The region's address in its state space.
     pub base: Register,
     pub bytes: u32,
     /// What it held at first.
@@ -82,7 +82,7 @@ impl Body {
         self.rng.choice(regions)
     }
 
-    /// Some accesses through one pointer.
+    /// Writes some accesses through one pointer.
     pub fn accesses(&mut self) {
         let wants_store = self.chance(40);
         let suits = |region: &Region| if wants_store { region.is_writable() } else { region.is_readable() };
@@ -145,7 +145,7 @@ impl Body {
         }
     }
 
-    /// With `slack` more spans after it, unless the region is in cells.
+    /// Chooses a place in a region, with `slack` more spans after it unless the region is in cells.
     pub fn place(&mut self, region: Region, slack: u32) -> Place {
         if let Mode::Cells { owner, bytes: span } = region.mode {
             let threads = self.style.threads();
@@ -195,7 +195,7 @@ impl Body {
         site
     }
 
-    /// Its one offset is 0.
+    /// Chooses a generic address in a region, with 0 as its only offset.
     pub fn generic_site(&mut self, region: Region) -> Site {
         let (place, is_signed) = (self.place(region, 0), self.chance(50));
         Site { offsets: vec![0], ..self.address(&place, true, is_signed, 0) }
@@ -284,7 +284,7 @@ impl Body {
         Mode::Atomic(self.pick(&["add.u", "add.u", "min.s", "max.u", "xor.b", "or.b"]), class)
     }
 
-    /// Its result would depend on the order of the threads, so nothing reads it.
+    /// Writes an atomic operation. Its result would depend on the order of the threads, so nothing reads it.
     pub fn atomic(&mut self) {
         let Some(region @ Region { mode: Mode::Atomic(operation, class), .. }) =
             self.region(|region| !region.is_readable())

@@ -22,25 +22,25 @@ use values::pick;
 
 /// The kernel's pointer parameters, in order.
 pub const BUFFERS: [&str; 6] = ["output", "scratch", "totals", "integers", "singles", "doubles"];
-/// It writes only the first so many.
+/// The number of buffers that the kernel writes, which are the first in [`BUFFERS`].
 pub const WRITTEN: usize = 3;
 
 pub struct Kernel {
-    /// Its entry is `generated`.
+    /// The module, whose kernel is called `generated`.
     pub ptx: String,
     pub geometry: Geometry,
     pub buffers: [Vec<u8>; BUFFERS.len()],
     /// The last parameter, a structure.
     pub table: Vec<u8>,
     pub rows: Vec<Row>,
-    /// It has an access that faults, if the thread gets there.
+    /// Whether the kernel has an access that faults if a thread gets there.
     pub may_fault: bool,
 }
 
 /// A part of the output, in which each thread of the grid stores one register.
 pub struct Row {
     pub bytes: Range<usize>,
-    /// For each thread.
+    /// The bytes that each thread has in the row.
     pub size: usize,
     pub register: Register,
 }

@@ -69,7 +69,7 @@ impl Class {
         }
     }
 
-    /// Values side by side.
+    /// An array of `bytes` bytes of random values of this class.
     pub fn array(self, rng: &mut Rng, special: u32, bytes: u32) -> Vec<u8> {
         let size = self.bits() as usize / 8;
         let mut array = vec![0; bytes as usize];

@@ -10,7 +10,7 @@ use cuda_sim_tests::toolkit::Toolkit;
 use crate::timing::Timing;
 use crate::workload::{Argument, Workload};
 
-/// Empty launches in one timed batch.
+/// The number of empty launches in one timed batch.
 pub const BATCH: u32 = 20_000;
 
 /// The PTX of kernels.cu, with more flags for nvcc.

@@ -26,7 +26,7 @@ use workload::Kernel;
 /// More busy threads than this means that a runtime did not keep to one.
 const ONE_THREAD: f64 = 1.15;
 
-/// It is given a fresh folder for each run.
+/// The variable that turns tracing on. It is given a fresh folder for each run.
 const TRACE: &str = "CUDA_SIM_TRACE";
 const DETAIL: (&str, &str) = ("CUDA_SIM_TRACE_DETAIL", "instructions");
 
@@ -184,7 +184,7 @@ impl Bench {
 
     /// Times this build with some variables, and a plain run of `other`, by turns.
     fn compare(&self, [first, second]: [&str; 2], other: &Library, variables: &[(&str, &str)]) -> Result<()> {
-        /// Of each process, after the launch whose result is checked.
+        /// The number of timed launches in each process, after the launch whose result is checked.
         const TIMED: u32 = 2;
         println!(
             "{:<16}{:>12}{:>10}{:>9}",
@@ -291,7 +291,7 @@ fn timing(command: &mut Command) -> Result<Timing> {
     output_of(command)?.parse()
 }
 
-/// Of the times of each core kernel.
+/// Prints the geometric mean of the core kernels' times.
 fn print_mean(core: &[Vec<f64>]) {
     if core.len() > 1 {
         let mean = |i: usize| (core.iter().map(|times| times[i].ln()).sum::<f64>() / core.len() as f64).exp();

@@ -22,7 +22,7 @@ const SHORT_RUNS: u32 = 50;
 enum Program {
     /// A file in `programs/`, and its arguments.
     Cuda(&'static str, &'static [&'static str]),
-    /// The same, built with `-G`.
+    /// A file in `programs/` that is built with `-G`, and its arguments.
     DebugCuda(&'static str, &'static [&'static str]),
     /// One of the shared kernels, built with `-G`.
     DebugKernel(Kernel),
@@ -32,7 +32,7 @@ enum Program {
 
 type Named = (&'static str, Program);
 
-/// Each times itself, from its first launch.
+/// The long programs. Each times itself, from its first launch.
 static LONG: [Named; 9] = [
     ("thrust_sort", Program::Cuda("sort.cu", &["6000000"])),
     ("cublas_sgemm", Program::Python(["cublas_sgemm", "1280"])),
@@ -45,7 +45,7 @@ static LONG: [Named; 9] = [
     ("debug_sgemm", Program::DebugKernel(Kernel::Sgemm)),
 ];
 
-/// Each is timed from exec to exit.
+/// The short programs. Each is timed from exec to exit.
 static SHORT: [Named; 7] = [
     ("add_1k", Program::Cuda("add.cu", &["1024", "1"])),
     ("add_16k", Program::Cuda("add.cu", &["16384", "1"])),

@@ -70,7 +70,7 @@ pub struct Peer {
     /// The variable that holds the environment's folder.
     prefix: &'static str,
     one_thread: Settings,
-    /// Each is tried, and the fastest counts.
+    /// The settings to try, of which the fastest counts.
     pub settings: &'static [Settings],
 }
 

@@ -35,7 +35,7 @@ type Check = Box<dyn Fn(&[u8]) -> Result<()>>;
 pub struct Workload {
     pub entry: String,
     pub geometry: Geometry,
-    /// The last one is the output.
+    /// The kernel's arguments, of which the last is the output.
     pub arguments: Vec<Argument>,
     /// Judges the output of the first launch. Some kernels accumulate, so later ones differ.
     pub check: Check,

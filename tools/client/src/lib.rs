@@ -199,7 +199,7 @@ pub struct Buffer<'a> {
 }
 
 impl Buffer<'_> {
-    /// Its address, as a kernel argument.
+    /// The buffer's address, as a kernel argument.
     pub fn argument(&self) -> Vec<u8> {
         self.address.to_le_bytes().into()
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::{Driver, Function, Geometry, Handle, Module};
 
-/// Numbered as `CUlimit`.
+/// `CUlimit`.
 #[derive(Clone, Copy)]
 pub enum Limit {
     Stack = 0,
@@ -77,7 +77,7 @@ impl LaunchAttribute {
 }
 
 impl Driver {
-    /// Only the simulator has one.
+    /// The driver's table for replays, which only the simulator has.
     pub fn placer(&self) -> Option<Placer> {
         let mut table = null();
         // SAFETY: the identifier has 16 bytes, and only the simulator knows it, whose table is a `Placer`.
@@ -118,7 +118,7 @@ impl Driver {
         }
     }
 
-    /// Its address and its size.
+    /// The address and the size of a module's variable.
     pub fn variable(&self, module: Module, name: &str) -> Result<(u64, u64)> {
         let (mut address, mut bytes, name) = (0, 0, CString::new(name)?);
         // SAFETY: the module is loaded, and the name ends with a NUL.
@@ -126,7 +126,7 @@ impl Driver {
         Ok((address, bytes as u64))
     }
 
-    /// It is never freed.
+    /// Allocates device or managed memory that is never freed.
     pub fn allocate(&self, bytes: u64, is_managed: bool) -> Result<u64> {
         const ATTACH_GLOBAL: c_uint = 1;
         let mut address = 0;

@@ -27,8 +27,8 @@ pub unsafe fn begin_into(
 ) -> Result {
     let graph = graph.get()?;
     // SAFETY: the manual requires arrays of `count` elements.
-    let frontier = unsafe { dependencies(&graph, after, data, count) }?;
-    capture::begin(&*stream::resolve(stream)?, mode, Some((graph, frontier)))
+    let nodes = unsafe { dependencies(&graph, after, data, count) }?;
+    capture::begin(&*stream::resolve(stream)?, mode, Some((graph, nodes)))
 }
 
 pub fn end(stream: Handle<Stream>, graph: Out<Handle<Graph>>) -> Result {

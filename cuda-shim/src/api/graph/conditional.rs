@@ -56,7 +56,7 @@ impl ConditionalParameters {
     pub fn create(params: Out<Self>, graph: &Arc<Graph>) -> Result<Operation> {
         let Self { handle, kind, size, .. } = params.get()?;
         require(matches!((kind, size), (IF, 1 | 2) | (WHILE, 1) | (SWITCH, 1..=MOST_BODIES)))?;
-        let mut conditions = graph.ancestry().flat_map(|graph| graph.state.lock().conditions.clone());
+        let mut conditions = graph.ancestors().flat_map(|graph| graph.state.lock().conditions.clone());
         let condition =
             conditions.find(|condition| condition.handle() == handle).ok_or(Error::INVALID_VALUE)?;
         require(!condition.has_node.swap(true, Relaxed))?;

@@ -7,8 +7,8 @@ use crate::handle::Handle;
 use crate::report;
 use crate::state::graph::exec::{ALL_FLAGS, AUTO_FREE_ON_LAUNCH, DEVICE_LAUNCH, Exec, UPLOAD, plan_for};
 use crate::state::graph::operation::{Kind, Operation};
-use crate::state::graph::plan::{Flaw, Plan, Step};
-use crate::state::graph::update::{UpdateResult, obstacle, updated};
+use crate::state::graph::plan::{InstantiateError, Plan, Step};
+use crate::state::graph::update::{UpdateResult, update_error, updated};
 use crate::state::graph::{Graph, Node};
 use crate::state::stream::{self, Stream};
 use std::sync::Arc;
@@ -23,18 +23,23 @@ pub struct Instantiation {
     result: u32,
 }
 
-fn instantiate_noting(exec: Out<Handle<Exec>>, graph: Handle<Graph>, flags: u64, flaw: &mut Flaw) -> Result {
+fn instantiate_with_error(
+    exec: Out<Handle<Exec>>,
+    graph: Handle<Graph>,
+    flags: u64,
+    error: &mut InstantiateError,
+) -> Result {
     let graph = graph.get()?;
     require(flags <= ALL_FLAGS && !flags & (DEVICE_LAUNCH | AUTO_FREE_ON_LAUNCH) != 0)?;
     exec.set_with(|| {
-        let plan = plan_for(&graph, flags).map_err(|found| *flaw = found).or(Err(Error::INVALID_VALUE))?;
+        let plan = plan_for(&graph, flags).map_err(|found| *error = found).or(Err(Error::INVALID_VALUE))?;
         Exec::register(&graph, plan, flags)
     })
 }
 
 pub fn instantiate(exec: Out<Handle<Exec>>, graph: Handle<Graph>, flags: u64) -> Result {
     require(flags & UPLOAD == 0)?;
-    instantiate_noting(exec, graph, flags, &mut Flaw(0, Handle::NULL))
+    instantiate_with_error(exec, graph, flags, &mut InstantiateError(0, Handle::NULL))
 }
 
 pub unsafe fn instantiate_with_log(
@@ -44,9 +49,9 @@ pub unsafe fn instantiate_with_log(
     log: Out<u8>,
     log_bytes: usize,
 ) -> Result {
-    let mut flaw = Flaw(0, Handle::NULL);
-    let result = instantiate_noting(exec, graph, 0, &mut flaw);
-    error_node.set_optional(flaw.1);
+    let mut error = InstantiateError(0, Handle::NULL);
+    let result = instantiate_with_error(exec, graph, 0, &mut error);
+    error_node.set_optional(error.1);
     // SAFETY: the manual requires a buffer of `log_bytes` bytes.
     _ = unsafe { log.set_text(log_bytes, "") };
     result
@@ -57,14 +62,14 @@ pub fn instantiate_with_params(
     graph: Handle<Graph>,
     params: Out<Instantiation>,
 ) -> Result {
-    let (given, mut flaw) = (params.get()?, Flaw(Flaw::ERROR, Handle::NULL));
+    let (given, mut error) = (params.get()?, InstantiateError(InstantiateError::ERROR, Handle::NULL));
     if given.flags & UPLOAD != 0 {
         stream::resolve(given.upload_stream)?;
     }
-    let done = instantiate_noting(exec, graph, given.flags, &mut flaw);
+    let done = instantiate_with_error(exec, graph, given.flags, &mut error);
     params.set(Instantiation {
-        error_node: flaw.1,
-        result: if done.is_ok() { 0 } else { flaw.0 },
+        error_node: error.1,
+        result: if done.is_ok() { 0 } else { error.0 },
         ..given
     })?;
     done
@@ -82,7 +87,7 @@ pub fn id(exec: Handle<Exec>, id: Out<u32>) -> Result {
     id.set(exec.get()?.id)
 }
 
-/// There is nowhere to upload to.
+/// Only checks its arguments, since there is nowhere to upload a graph to.
 pub fn upload(exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
     exec.get()?;
     stream::resolve(stream)?.direct().map(drop)
@@ -99,8 +104,8 @@ pub fn update_v2(exec: Handle<Exec>, graph: Handle<Graph>, result: Out<UpdateRes
     result.set(UpdateResult::at(UpdateResult::ERROR, Handle::NULL))?;
     let (exec, graph) = (exec.get()?, graph.get()?);
     let plan = &mut exec.state.lock().plan;
-    let new =
-        plan_for(&graph, exec.flags).map_err(|Flaw(_, node)| UpdateResult::at(UpdateResult::ERROR, node));
+    let new = plan_for(&graph, exec.flags)
+        .map_err(|InstantiateError(_, node)| UpdateResult::at(UpdateResult::ERROR, node));
     *plan = new
         .and_then(|new| updated(plan, &new, exec.flags))
         .map_err(|why| result.set_optional(why))
@@ -133,7 +138,7 @@ fn replace(
     let flags = exec.get()?.flags;
     with_step(exec, node, |step| {
         let new = make(&step.operation)?;
-        require(obstacle(step, &new, flags).is_none())?;
+        require(update_error(step, &new, flags).is_none())?;
         require(!matches!(&new, Operation::Copy(copy) if !copy.is_linear()))?;
         if let Operation::Kernel(node) = &new {
             node.call.clone().admit()?;

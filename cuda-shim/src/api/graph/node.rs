@@ -51,7 +51,7 @@ pub unsafe fn add<P: Parameters>(
     unsafe { add_given(node, graph, after, count, params.get()?) }
 }
 
-/// For parameters that are passed by value.
+/// Adds a node whose parameters are passed by value.
 pub unsafe fn add_given<P: Parameters>(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,

@@ -28,7 +28,8 @@ pub trait Parameters: Copy {
     /// Its pointers, host addresses and functions must be as the manual requires for such a node.
     unsafe fn operation(self, old: Option<&Operation>) -> Result<Operation>;
 
-    /// `None` for an operation of another kind. Pointers in it last as long as the operation.
+    /// Describes an operation, or returns `None` if it is of another kind. Pointers in the result last as long as the
+    /// operation.
     fn of(operation: &Operation) -> Option<Self>;
 }
 
@@ -98,8 +99,8 @@ impl Parameters for KernelV1 {
     }
 }
 
-/// For a structure that the operation holds as it is.
-macro_rules! held_as_given {
+/// Implements [`Parameters`] for a structure that maps directly to one variant of [`Operation`].
+macro_rules! direct_parameters {
     ($type:ty, $variant:ident, |$given:ident| $make:expr, |$held:ident| $read:expr) => {
         impl Parameters for $type {
             unsafe fn operation(self, _: Option<&Operation>) -> Result<Operation> {
@@ -126,7 +127,7 @@ pub struct Awaited(pub Handle<Event>);
 #[repr(transparent)]
 pub struct Freed(pub u64);
 
-held_as_given!(
+direct_parameters!(
     Copy3D,
     Copy,
     |copy| {
@@ -135,8 +136,8 @@ held_as_given!(
     },
     |copy| **copy
 );
-held_as_given!(Fill, Fill, |fill| fill.check().map(|()| fill), |fill| *fill);
-held_as_given!(
+direct_parameters!(Fill, Fill, |fill| fill.check().map(|()| fill), |fill| *fill);
+direct_parameters!(
     HostParameters,
     Host,
     |params| {
@@ -145,9 +146,9 @@ held_as_given!(
     },
     |call| call.parameters()
 );
-held_as_given!(Recorded, Record, |event| event.0.get().map(|_| event.0), |event| Self(*event));
-held_as_given!(Awaited, Wait, |event| event.0.get().map(|_| event.0), |event| Self(*event));
-held_as_given!(
+direct_parameters!(Recorded, Record, |event| event.0.get().map(|_| event.0), |event| Self(*event));
+direct_parameters!(Awaited, Wait, |event| event.0.get().map(|_| event.0), |event| Self(*event));
+direct_parameters!(
     BatchParameters,
     Memory,
     |params| {
@@ -156,8 +157,10 @@ held_as_given!(
     },
     |batch| BatchParameters::of(batch)
 );
-held_as_given!(Freed, Free, |address| allocation::find(address.0), |allocation| Self(allocation.address()));
-held_as_given!(
+direct_parameters!(Freed, Free, |address| allocation::find(address.0), |allocation| Self(
+    allocation.address()
+));
+direct_parameters!(
     AllocationParameters,
     Allocate,
     |params| {
@@ -198,7 +201,7 @@ impl Child {
         let graph = self.graph.get()?;
         match self.ownership {
             CLONE => return graph.duplicate(parent.handle).map(Operation::Child),
-            MOVE => require(parent.ancestry().all(|outer| outer.handle != self.graph))?,
+            MOVE => require(parent.ancestors().all(|outer| outer.handle != self.graph))?,
             _ => return Err(Error::INVALID_VALUE),
         }
         let owner = &mut graph.state.lock().parent;

@@ -7,7 +7,7 @@ use crate::state::pool::Pool;
 use std::ffi::c_void;
 
 pub fn trim(pool: Handle<Pool>, bytes_to_keep: u64) -> Result {
-    pool.get()?.books().release_down_to(bytes_to_keep);
+    pool.get()?.usage().release_down_to(bytes_to_keep);
     Ok(())
 }
 
@@ -27,16 +27,16 @@ const LOCALITY_DOMAIN: usize = 15;
 
 pub unsafe fn get_attribute(pool: Handle<Pool>, attribute: u32, value: Out<c_void>) -> Result {
     let pool = pool.get()?;
-    let books = pool.books();
+    let usage = pool.usage();
     // SAFETY: the manual requires `value` to have the type of the attribute, which each arm uses.
     unsafe {
         match attribute as usize {
-            policy @ 1..=3 => value.cast().set(books.reuse_policies[policy - 1]),
-            RELEASE_THRESHOLD => value.cast().set(books.release_threshold),
-            RESERVED_NOW => value.cast().set(books.reserved),
-            RESERVED_HIGH => value.cast().set(books.reserved_high),
-            USED_NOW => value.cast().set(books.used),
-            USED_HIGH => value.cast().set(books.used_high),
+            policy @ 1..=3 => value.cast().set(usage.reuse_policies[policy - 1]),
+            RELEASE_THRESHOLD => value.cast().set(usage.release_threshold),
+            RESERVED_NOW => value.cast().set(usage.reserved),
+            RESERVED_HIGH => value.cast().set(usage.reserved_high),
+            USED_NOW => value.cast().set(usage.used),
+            USED_HIGH => value.cast().set(usage.used_high),
             ALLOCATION_TYPE => value.cast().set(pool.class.allocation_type),
             EXPORT_HANDLE_TYPES => value.cast().set(pool.handle_types()),
             LOCATION_ID => value.cast().set(pool.class.location.id),
@@ -51,14 +51,14 @@ pub unsafe fn get_attribute(pool: Handle<Pool>, attribute: u32, value: Out<c_voi
 
 pub unsafe fn set_attribute(pool: Handle<Pool>, attribute: u32, value: In<c_void>) -> Result {
     let pool = pool.get()?;
-    let mut books = pool.books();
+    let mut usage = pool.usage();
     // SAFETY: the manual requires `value` to have the type of the attribute, which each arm uses.
     unsafe {
         match attribute as usize {
-            policy @ 1..=3 => books.reuse_policies[policy - 1] = value.cast().get()?,
-            RELEASE_THRESHOLD => books.release_threshold = value.cast().get()?,
-            RESERVED_HIGH if value.cast::<u64>().get()? == 0 => books.reserved_high = books.reserved,
-            USED_HIGH if value.cast::<u64>().get()? == 0 => books.used_high = books.used,
+            policy @ 1..=3 => usage.reuse_policies[policy - 1] = value.cast().get()?,
+            RELEASE_THRESHOLD => usage.release_threshold = value.cast().get()?,
+            RESERVED_HIGH if value.cast::<u64>().get()? == 0 => usage.reserved_high = usage.reserved,
+            USED_HIGH if value.cast::<u64>().get()? == 0 => usage.used_high = usage.used,
             _ => return Err(Error::INVALID_VALUE),
         }
     }

@@ -20,7 +20,7 @@ use simcore::memory::{self as sim, Kind, Party};
 use std::sync::Arc;
 
 pub fn allocate(address: Out<u64>, size: u64, stream: Handle<Stream>) -> Result {
-    let pool = Class::of_device(stream::resolve(stream)?.context.device)?.choice().current;
+    let pool = Class::of_device(stream::resolve(stream)?.context.device)?.selection().current;
     allocate_from(address, size, pool, stream)
 }
 
@@ -54,7 +54,7 @@ pub fn free(address: u64, stream: Handle<Stream>) -> Result {
     }
     let fits =
         |allocation: &Allocation| allocation.pool.is_some() || allocation.region.kind() == Kind::Device;
-    let allocation = Allocation::withdraw(address, fits)
+    let allocation = Allocation::remove(address, fits)
         .ok_or(Error::INVALID_VALUE)
         .inspect_err(|_| check::bad_free(address))?;
     allocation.release_in(queue, driver)
@@ -86,11 +86,11 @@ pub fn destroy(pool: Handle<Pool>) -> Result {
 }
 
 pub fn default_of_device(pool: Out<Handle<Pool>>, device: i32) -> Result {
-    pool.set(Class::of_device(device)?.choice().default)
+    pool.set(Class::of_device(device)?.selection().default)
 }
 
 pub fn current_of_device(pool: Out<Handle<Pool>>, device: i32) -> Result {
-    pool.set(Class::of_device(device)?.choice().current)
+    pool.set(Class::of_device(device)?.selection().current)
 }
 
 pub fn set_current_of_device(device: i32, pool: Handle<Pool>) -> Result {
@@ -98,11 +98,11 @@ pub fn set_current_of_device(device: i32, pool: Handle<Pool>) -> Result {
 }
 
 pub fn default_at(pool: Out<Handle<Pool>>, location: In<Location>, allocation_type: i32) -> Result {
-    pool.set(Class::new(location.get()?, allocation_type)?.choice().default)
+    pool.set(Class::new(location.get()?, allocation_type)?.selection().default)
 }
 
 pub fn current_at(pool: Out<Handle<Pool>>, location: In<Location>, allocation_type: i32) -> Result {
-    pool.set(Class::new(location.get()?, allocation_type)?.choice().current)
+    pool.set(Class::new(location.get()?, allocation_type)?.selection().current)
 }
 
 pub fn set_current_at(location: In<Location>, allocation_type: i32, pool: Handle<Pool>) -> Result {
@@ -120,10 +120,10 @@ pub fn get_access(flags: Out<u32>, pool: Handle<Pool>, location: In<Location>) -
 pub unsafe fn set_access(pool: Handle<Pool>, list: In<Access>, count: usize) -> Result {
     // SAFETY: the manual requires `count` elements in each array.
     let (pool, grants) = (pool.get()?, unsafe { access::grants(list, count) }?);
-    let (kind, home) = (pool.class.kind(), pool.class.location.party());
+    let (kind, owner) = (pool.class.kind(), pool.class.location.party());
     for &(party, access) in &grants {
         require(party != Party::Host || kind != Kind::Device || access == sim::Access::None)?;
-        if (kind == Kind::Managed || Ok(party) == home) && access != sim::Access::ReadWrite {
+        if (kind == Kind::Managed || Ok(party) == owner) && access != sim::Access::ReadWrite {
             return Err(Error::INVALID_DEVICE);
         }
     }

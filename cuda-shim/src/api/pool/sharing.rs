@@ -8,7 +8,7 @@ use crate::handle::Handle;
 use crate::state::location::{self, FILE_DESCRIPTOR, Location, PINNED};
 use crate::state::memory::Allocation;
 use crate::state::pool::{Class, Pool, Sharing};
-use crate::state::shared_memory::{self, Notes};
+use crate::state::shared_memory::{self, Metadata};
 use simcore::memory::{Owner, Purpose, Ticket};
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
@@ -23,8 +23,8 @@ pub fn import(pool: Out<Handle<Pool>>, descriptor: usize, handle_type: i32, flag
     driver()?;
     require(flags == 0 && location::check_handle_type(handle_type).is_ok())?;
     let identity = shared_memory::import(descriptor, handle_type, Purpose::Pool)?;
-    let [home, max_size, ..] = identity.notes();
-    let class = Class { allocation_type: PINNED, location: Location::from_note(home)? };
+    let [location, max_size, ..] = identity.notes();
+    let class = Class { allocation_type: PINNED, location: Location::decode(location)? };
     pool.set_with(|| Ok(Pool::register(class, max_size, Sharing::Imported(identity.id()))))
 }
 
@@ -39,7 +39,7 @@ pub fn export_pointer(ticket: Out<Ticket>, address: u64) -> Result {
 pub fn import_pointer(address: Out<u64>, pool: Handle<Pool>, ticket: In<Ticket>) -> Result {
     let (memory, pool) = (&driver()?.memory, pool.get()?);
     let pages = shared_memory::open(&ticket.get()?, Purpose::Allocation).or(Err(Error::INVALID_VALUE))?;
-    let Notes { size, pool: id, .. } = Notes::of(&pages);
+    let Metadata { size, pool: id, .. } = Metadata::of(&pages);
     require(matches!(pool.sharing, Sharing::Imported(imported) if imported == id))?;
     address.set_with(|| {
         let owner = Owner { device: pool.class.location.device().unwrap_or(0), context: 0 };

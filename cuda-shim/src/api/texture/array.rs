@@ -28,7 +28,7 @@ pub fn create_3d(array: Out<Handle<Array>>, descriptor: In<Descriptor3D>) -> Res
 }
 
 pub fn destroy(array: Handle<Array>) -> Result {
-    array.get()?.retire()?;
+    array.get()?.prepare_to_destroy()?;
     array.remove().map(drop)
 }
 
@@ -62,7 +62,7 @@ pub fn create_mipmap(mipmap: Out<Handle<Mipmap>>, descriptor: In<Descriptor3D>, 
 }
 
 pub fn destroy_mipmap(mipmap: Handle<Mipmap>) -> Result {
-    mipmap.get()?.0.retire()?;
+    mipmap.get()?.0.prepare_to_destroy()?;
     mipmap.remove().map(drop)
 }
 

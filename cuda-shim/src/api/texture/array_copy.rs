@@ -108,7 +108,7 @@ struct Operand {
     ty: u32,
     /// A pointer or an array.
     base: u64,
-    /// For a pointer, its row length, its layer height and a hint. For an array, the box's start.
+    /// A pointer's row length, layer height and location hint, or the start of the box in an array.
     rest: [u64; 3],
 }
 
@@ -138,7 +138,7 @@ impl Operand {
     }
 }
 
-/// From texels to bytes, rows of elements, and slices.
+/// Converts an extent in texels to bytes across, rows of elements, and slices.
 fn in_bytes([x, y, z]: [u64; 3], format: Format) -> [u64; 3] {
     let side = format.block_side().into();
     [x.div_ceil(side).saturating_mul(format.element_bytes().into()), y.div_ceil(side), z]

@@ -49,7 +49,7 @@ fn unbind(context: &Active, handle: u64) -> Result {
     Ok(())
 }
 
-/// Programs destroy objects that they never created, which hold 0.
+/// The null handle is accepted, since programs destroy objects that they never created.
 pub fn destroy_texture(object: Handle<TextureObject>) -> Result {
     if object.is_null() {
         return context::current().map(drop);

@@ -65,7 +65,7 @@ pub fn create(texture: Out<Texture>) -> Result {
     texture.set_with(|| Ok(TextureReference::register(context, None, Sampler::default())))
 }
 
-/// One of a module goes only with its module.
+/// Destroys a reference from `cuTexRefCreate`. A module's references go only with the module.
 pub fn destroy(texture: Texture) -> Result {
     require(texture.get()?.variable.is_none())?;
     texture.remove().map(drop)

@@ -147,7 +147,8 @@ fn call_everything() {
     println!("all were called");
 }
 
-/// In a process of its own, which has not called `cuInit`, and whose exit status the library may change.
+/// The calls are made in a process of their own, which has not called `cuInit`, and whose exit status the library may
+/// change.
 #[test]
 fn no_function_crashes_or_accepts_a_wild_handle() {
     if env::var_os(IN_CHILD).is_some() {

@@ -32,7 +32,7 @@ fn read_sources(root: &Path, folder: &Path, sources: &mut Sources) {
 struct Layout {
     size: usize,
     align: usize,
-    /// Each one's name, offset and size.
+    /// The name, offset and size of each field.
     fields: Vec<(String, usize, usize)>,
 }
 

@@ -3,21 +3,21 @@
 
 use crate::driver::driver_with;
 use crate::error::{Error, Result, require};
-use crate::state::memory::Private;
+use crate::state::memory::InternalMemory;
 use crate::state::pool::Properties;
 use parking_lot::Mutex;
 use simcore::memory::Rights;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-static BOOKS: Mutex<Books> =
-    Mutex::new(Books { known: BTreeMap::new(), live: BTreeMap::new(), usage: BTreeMap::new() });
+static ALLOCATIONS: Mutex<Allocations> =
+    Mutex::new(Allocations { known: BTreeMap::new(), live: BTreeMap::new(), usage: BTreeMap::new() });
 
-pub struct Books {
-    /// By address.
+pub struct Allocations {
+    /// Every allocation that a node or the program still has, by its address.
     known: BTreeMap<u64, Weak<GraphAllocation>>,
     live: BTreeMap<u64, Arc<GraphAllocation>>,
-    /// By device, and then by `CUgraphMem_attribute`.
+    /// The bytes in use and in reserve, by device and then by `CUgraphMem_attribute`.
     usage: BTreeMap<i32, [u64; 4]>,
 }
 
@@ -27,7 +27,7 @@ pub const RESERVED: usize = 2;
 pub const RESERVED_HIGH: usize = 3;
 
 pub struct GraphAllocation {
-    memory: Private,
+    memory: InternalMemory,
     pub size: u64,
     pub properties: Properties,
     device: i32,
@@ -39,10 +39,10 @@ impl GraphAllocation {
     pub fn new(properties: Properties, size: u64, rights: Arc<Rights>) -> Result<Arc<Self>> {
         let device = properties.plain_device()?;
         require(size > 0)?;
-        let memory = Private::new(device, size, Some(rights))?;
+        let memory = InternalMemory::new(device, size, Some(rights))?;
         let graphs = Mutex::new((0, Vec::new()));
         let allocation = Arc::new(Self { memory, size, properties, device, graphs });
-        BOOKS.lock().known.insert(allocation.address(), Arc::downgrade(&allocation));
+        ALLOCATIONS.lock().known.insert(allocation.address(), Arc::downgrade(&allocation));
         Ok(allocation)
     }
 
@@ -58,7 +58,8 @@ impl GraphAllocation {
         self.graphs.lock().0 = graph;
     }
 
-    /// It is freed once in its own graph, or else only in others.
+    /// Notes that a graph has a node that frees it. An allocation is freed once in its own graph, or else only in
+    /// others.
     pub fn freed_in(&self, graph: u32) -> Result {
         let (owner, freeing) = &mut *self.graphs.lock();
         require(
@@ -69,9 +70,9 @@ impl GraphAllocation {
     }
 
     pub fn begin(self: &Arc<Self>) -> Result {
-        let mut books = BOOKS.lock();
-        require(books.live.insert(self.address(), Arc::clone(self)).is_none())?;
-        let usage = books.usage.entry(self.device).or_default();
+        let mut allocations = ALLOCATIONS.lock();
+        require(allocations.live.insert(self.address(), Arc::clone(self)).is_none())?;
+        let usage = allocations.usage.entry(self.device).or_default();
         usage[USED] += self.size;
         for peak in [USED_HIGH, RESERVED, RESERVED_HIGH] {
             usage[peak] = usage[peak].max(usage[USED]);
@@ -86,27 +87,27 @@ impl GraphAllocation {
 
 impl Drop for GraphAllocation {
     fn drop(&mut self) {
-        BOOKS.lock().known.remove(&self.address());
+        ALLOCATIONS.lock().known.remove(&self.address());
     }
 }
 
 pub fn find(address: u64) -> Result<Arc<GraphAllocation>> {
-    BOOKS.lock().known.get(&address).and_then(Weak::upgrade).ok_or(Error::INVALID_VALUE)
+    ALLOCATIONS.lock().known.get(&address).and_then(Weak::upgrade).ok_or(Error::INVALID_VALUE)
 }
 
 /// Ends the allocation at `address`, if a launch has made one there. The result keeps its backing.
 pub fn take_live(address: u64) -> Option<Arc<GraphAllocation>> {
-    let mut books = BOOKS.lock();
-    let allocation = books.live.remove(&address)?;
-    books.usage.entry(allocation.device).or_default()[USED] -= allocation.size;
+    let mut allocations = ALLOCATIONS.lock();
+    let allocation = allocations.live.remove(&address)?;
+    allocations.usage.entry(allocation.device).or_default()[USED] -= allocation.size;
     Some(allocation)
 }
 
 pub fn with_usage<T>(device: i32, action: impl FnOnce(&mut [u64; 4]) -> Result<T>) -> Result<T> {
     driver_with(device)?;
-    action(BOOKS.lock().usage.entry(device).or_default())
+    action(ALLOCATIONS.lock().usage.entry(device).or_default())
 }
 
 pub fn is_live(address: u64) -> bool {
-    BOOKS.lock().live.contains_key(&address)
+    ALLOCATIONS.lock().live.contains_key(&address)
 }

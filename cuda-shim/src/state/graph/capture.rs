@@ -46,20 +46,20 @@ fn graph_of(capture: &Capture) -> Arc<Graph> {
 pub fn begin(stream: &Stream, mode: u32, given: Option<(Arc<Graph>, Vec<Dependency>)>) -> Result {
     capturing::begin(&stream.sim, mode, |id| {
         let owns_graph = given.is_none();
-        let (graph, frontier) = given.unwrap_or_else(|| (Graph::register(Handle::NULL), Vec::new()));
+        let (graph, dependencies) = given.unwrap_or_else(|| (Graph::register(Handle::NULL), Vec::new()));
         if std::mem::replace(&mut graph.state.lock().is_capturing, true) {
             return Err(Error::ILLEGAL_STATE);
         }
         TARGETS.lock().insert(id, Target { graph, owns_graph, published: BTreeMap::new() });
-        Ok(frontier)
+        Ok(dependencies)
     })
 }
 
 /// Makes a node of a stream's work if the stream is capturing, and returns whether it is.
 pub fn capture(stream: &Stream, make: impl FnOnce() -> Result<Operation>) -> Result<bool> {
     let added = capturing::with_member(&stream.sim, |capture, index| {
-        let (_, number) = graph_of(capture).add(make()?, capture.members[index].frontier.clone())?;
-        capture.members[index].frontier = vec![(number, EdgeData::default())];
+        let (_, number) = graph_of(capture).add(make()?, capture.members[index].dependencies.clone())?;
+        capture.members[index].dependencies = vec![(number, EdgeData::default())];
         Ok(())
     });
     added.map(|added| added.is_some())
@@ -74,7 +74,7 @@ pub fn update_dependencies(
     let updated = capturing::with_member(&stream.sim, |capture, index| {
         let dependencies = find(&graph_of(capture))?;
         if replaces {
-            capture.members[index].frontier.clear();
+            capture.members[index].dependencies.clear();
         }
         capture.members[index].depend_on(&dependencies);
         Ok(())
@@ -86,7 +86,7 @@ pub fn update_dependencies(
 pub fn info(stream: &Stream) -> Result<Option<Info>> {
     capturing::inspect(&stream.sim, |capture, index| {
         let graph = graph_of(capture);
-        let latest = graph.state.lock().named(&capture.members[index].frontier).into_iter().unzip();
+        let latest = graph.state.lock().named(&capture.members[index].dependencies).into_iter().unzip();
         with_target(capture, |target| {
             let published = target.published.entry(index).or_default();
             if *published != latest {
@@ -133,11 +133,11 @@ fn close(capture: &Capture, keeps_graph: bool) {
 /// Whether the first stream's work comes after that of all the others.
 fn is_joined(capture: &Capture, graph: &Graph) -> bool {
     let (state, mut reached) = (graph.state.lock(), BTreeSet::new());
-    let mut pending = capture.members[0].frontier.clone();
+    let mut pending = capture.members[0].dependencies.clone();
     while let Some((number, _)) = pending.pop() {
         if let Some(entry) = state.nodes.get(&number).filter(|_| reached.insert(number)) {
             pending.extend(&entry.dependencies);
         }
     }
-    capture.members.iter().flat_map(|member| &member.frontier).all(|(number, _)| reached.contains(number))
+    capture.members.iter().flat_map(|member| &member.dependencies).all(|(number, _)| reached.contains(number))
 }

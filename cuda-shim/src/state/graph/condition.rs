@@ -4,13 +4,13 @@
 use crate::error::Result;
 use crate::handle::Handle;
 use crate::state::context::{Active, Context};
-use crate::state::memory::Private;
+use crate::state::memory::InternalMemory;
 use simcore::device as sim;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub struct Condition {
-    value: Private,
+    value: InternalMemory,
     /// What each launch starts with.
     default: Option<u32>,
     pub context: Handle<Context>,
@@ -19,7 +19,7 @@ pub struct Condition {
 
 impl Condition {
     pub fn new(context: &Active, default: Option<u32>) -> Result<Self> {
-        let value = Private::new(context.device, 4, None)?;
+        let value = InternalMemory::new(context.device, 4, None)?;
         Ok(Self { value, default, context: context.handle, has_node: AtomicBool::new(false) })
     }
 

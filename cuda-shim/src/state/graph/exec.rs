@@ -2,7 +2,7 @@
 
 use super::allocation::{self, GraphAllocation, take_live};
 use super::operation::{Kind, Operation};
-use super::plan::{Flaw, Plan, Step};
+use super::plan::{InstantiateError, Plan, Step};
 use super::{Graph, next_id};
 use crate::error::{Error, Result, require};
 use crate::handle::{Handle, Object, object};
@@ -30,14 +30,14 @@ pub struct State {
     latest: Option<sim::Event>,
 }
 
-pub fn plan_for(graph: &Graph, flags: u64) -> Result<Plan, Flaw> {
+pub fn plan_for(graph: &Graph, flags: u64) -> Result<Plan, InstantiateError> {
     let plan = Plan::new(graph)?;
     let is_used = |condition| {
         let uses = |step: &Step| matches!(&step.operation, Operation::Conditional(node) if Arc::ptr_eq(&node.condition, condition));
         plan.find(&uses).is_some()
     };
     if !plan.conditions.iter().all(is_used) {
-        return Err(Flaw(Flaw::CONDITION_UNUSED, Handle::NULL));
+        return Err(InstantiateError(InstantiateError::CONDITION_UNUSED, Handle::NULL));
     } else if flags & DEVICE_LAUNCH != 0 {
         check_for_device(&plan)?;
     }
@@ -45,22 +45,22 @@ pub fn plan_for(graph: &Graph, flags: u64) -> Result<Plan, Flaw> {
 }
 
 /// Checks what the manual asks of a graph that a kernel is to launch.
-fn check_for_device(plan: &Plan) -> Result<(), Flaw> {
+fn check_for_device(plan: &Plan) -> Result<(), InstantiateError> {
     let needs_host = |step: &Step| match &step.operation {
         Operation::Copy(copy) => !copy.is_for_device(),
         other => !matches!(other.kind(), Kind::Kernel | Kind::Memset | Kind::Graph),
     };
-    let home = plan.find(&|step| step.context().is_some()).and_then(Step::context);
+    let first = plan.find(&|step| step.context().is_some()).and_then(Step::context);
     let is_elsewhere =
-        |step: &Step| step.context().zip(home).is_some_and(|(own, home)| !Arc::ptr_eq(own, home));
+        |step: &Step| step.context().zip(first).is_some_and(|(own, first)| !Arc::ptr_eq(own, first));
     if let Some(step) = plan.find(&needs_host) {
-        Err(Flaw(Flaw::NODE_NOT_SUPPORTED, step.node))
+        Err(InstantiateError(InstantiateError::NODE_NOT_SUPPORTED, step.node))
     } else if let Some(step) = plan.find(&is_elsewhere) {
-        Err(Flaw(Flaw::SEVERAL_CONTEXTS, step.node))
+        Err(InstantiateError(InstantiateError::SEVERAL_CONTEXTS, step.node))
     } else {
         plan.find(&|step| step.operation.kind() != Kind::Graph)
             .map(drop)
-            .ok_or(Flaw(Flaw::ERROR, Handle::NULL))
+            .ok_or(InstantiateError(InstantiateError::ERROR, Handle::NULL))
     }
 }
 

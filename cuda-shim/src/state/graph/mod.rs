@@ -34,7 +34,7 @@ pub struct Node {
 object!(Node, Error::INVALID_VALUE);
 
 pub struct State {
-    /// By number, which is the order of their creation.
+    /// The nodes by their numbers, which count in the order of their creation.
     pub nodes: BTreeMap<u32, Entry>,
     next_number: u32,
     /// The graph of the node that owns it.
@@ -85,8 +85,8 @@ impl Graph {
         nodes.values().for_each(Entry::dispose);
     }
 
-    /// It and the graphs that own it, from the innermost.
-    pub fn ancestry(self: &Arc<Self>) -> impl Iterator<Item = Arc<Self>> + use<> {
+    /// This graph and the graphs that own it, from the innermost.
+    pub fn ancestors(self: &Arc<Self>) -> impl Iterator<Item = Arc<Self>> + use<> {
         std::iter::successors(Some(Arc::clone(self)), |graph| graph.state.lock().parent.get().ok())
     }
 
@@ -139,7 +139,7 @@ impl Graph {
         Ok(clone)
     }
 
-    /// Each as the node before, the node after, and its data.
+    /// The graph's edges, each as the node before, the node after, and its data.
     pub fn edges(&self) -> Vec<(Handle<Node>, Handle<Node>, EdgeData)> {
         let nodes = &self.state.lock().nodes;
         let into = |entry: &Entry| -> Vec<_> {

@@ -11,7 +11,7 @@ use crate::state::fill::Fill;
 use crate::state::host_function::HostCall;
 use crate::state::launch::KernelCall;
 use crate::state::memory_operation::Batch;
-use crate::state::pointer::Home;
+use crate::state::pointer::Ownership;
 use simcore::device as sim;
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub enum Operation {
     Conditional(Arc<Conditional>),
 }
 
-/// Numbered as `CUgraphNodeType`.
+/// `CUgraphNodeType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
 #[repr(u32)]
 pub enum Kind {
@@ -79,11 +79,11 @@ impl Operation {
         }
     }
 
-    /// Of the memory that a copy or a fill names.
-    pub fn homes(&self) -> Vec<Home> {
+    /// The owners of the memory that a copy or a fill names.
+    pub fn ownerships(&self) -> Vec<Ownership> {
         match self {
-            Self::Copy(copy) => copy.homes(),
-            Self::Fill(fill) => vec![fill.home()],
+            Self::Copy(copy) => copy.ownerships(),
+            Self::Fill(fill) => vec![fill.ownership()],
             _ => Vec::new(),
         }
     }
@@ -109,7 +109,7 @@ impl Operation {
         // A conditional's body takes such nodes, and is refused when it is instantiated.
         let embeds = |(_, entry): &(u32, Entry)| matches!(&entry.operation, Self::Child(child) if Arc::ptr_eq(child, graph));
         if self.is_about_memory()
-            && graph.ancestry().nth(1).is_some_and(|parent| parent.entries().iter().any(embeds))
+            && graph.ancestors().nth(1).is_some_and(|parent| parent.entries().iter().any(embeds))
         {
             return Err(Error::NOT_SUPPORTED);
         }
@@ -132,7 +132,7 @@ impl Operation {
             Self::Copy(copy) => copy.enqueue(stream),
             Self::Fill(fill) => fill.enqueue(stream),
             Self::Host(call) => call.enqueue(stream),
-            Self::Wait(event) => event.get()?.hold_up(stream),
+            Self::Wait(event) => event.get()?.wait_in(stream),
             Self::Record(event) => event.get()?.record_in(stream),
             Self::Allocate(allocation) => allocation.begin(),
             Self::Free(allocation) => allocation.end(),
@@ -151,7 +151,7 @@ pub struct Conditional {
     pub condition: Arc<Condition>,
     pub kind: u32,
     pub bodies: Vec<Arc<Graph>>,
-    /// Of the bodies, for the program to read.
+    /// The handles of the bodies, in an array for the program to read.
     pub handles: Vec<Handle<Graph>>,
 }
 

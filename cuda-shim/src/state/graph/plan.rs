@@ -7,22 +7,22 @@ use super::{Graph, Node};
 use crate::error::Result;
 use crate::handle::Handle;
 use crate::state::capturing;
-use crate::state::pointer::Home;
+use crate::state::pointer::Ownership;
 use crate::{exit, report};
 use options::status::News;
 use simcore::device::{self as sim, Next, StreamKind};
 use std::sync::Arc;
 
 /// Branches beyond this many share streams, since each stream with work slows the scheduler.
-const MOST_LANES: usize = 8;
+const MOST_BRANCHES: usize = 8;
 
 #[derive(Clone)]
 pub struct Plan {
-    /// In the order of their nodes' creation.
+    /// One step for each node, in the order of the nodes' creation.
     pub steps: Vec<Step>,
-    /// Of the steps, each after those that it depends on.
+    /// The indices of the steps, in a topological order.
     order: Vec<usize>,
-    /// With those of the graphs inside.
+    /// The conditional handles of the graph and of the graphs inside it.
     pub conditions: Vec<Arc<Condition>>,
     pub references: References,
 }
@@ -32,9 +32,9 @@ pub struct Step {
     pub node: Handle<Node>,
     pub operation: Operation,
     pub enabled: bool,
-    /// Of the operation's memory at instantiation, which may have been freed since.
-    pub homes: Vec<Home>,
-    /// Of the operation's graphs.
+    /// The owners of the operation's memory at instantiation. It may have been freed since.
+    pub ownerships: Vec<Ownership>,
+    /// The plans of the graphs that the operation owns.
     pub inner: Vec<Arc<Plan>>,
     pub after: Vec<usize>,
     /// Whether a step in another stream may wait for it.
@@ -42,9 +42,9 @@ pub struct Step {
 }
 
 /// Why a graph cannot be instantiated: a `CUgraphInstantiateResult`, and the node at fault.
-pub struct Flaw(pub u32, pub Handle<Node>);
+pub struct InstantiateError(pub u32, pub Handle<Node>);
 
-impl Flaw {
+impl InstantiateError {
     pub const ERROR: u32 = 1;
     const INVALID_STRUCTURE: u32 = 2;
     pub const NODE_NOT_SUPPORTED: u32 = 3;
@@ -53,7 +53,7 @@ impl Flaw {
 }
 
 impl Plan {
-    pub fn new(graph: &Graph) -> Result<Self, Flaw> {
+    pub fn new(graph: &Graph) -> Result<Self, InstantiateError> {
         let entries = graph.entries();
         let (mut conditions, mut references) = {
             let state = graph.state.lock();
@@ -72,16 +72,16 @@ impl Plan {
                 references.extend(plan.references.clone());
                 let misfit = plan.find(&|step| !operation::may_be_in_body(step.operation.kind()));
                 if let Some(step) = misfit.filter(|_| operation.kind() == Kind::Conditional) {
-                    return Err(Flaw(Flaw::NODE_NOT_SUPPORTED, step.node));
+                    return Err(InstantiateError(InstantiateError::NODE_NOT_SUPPORTED, step.node));
                 }
             }
             if matches!(&operation, Operation::Kernel(node) if node.call.clone().admit().is_err()) {
-                return Err(Flaw(Flaw::ERROR, node));
+                return Err(InstantiateError(InstantiateError::ERROR, node));
             }
             let after = entry.dependencies.iter().filter_map(index_of).collect();
             steps.push(Step {
                 node,
-                homes: operation.homes(),
+                ownerships: operation.ownerships(),
                 operation,
                 enabled: true,
                 inner,
@@ -128,18 +128,18 @@ impl Plan {
         if is_one_chain {
             return self.order.iter().try_for_each(|&index| self.steps[index].run(origin));
         }
-        let mut lanes =
-            Lanes { start: origin.record()?, lanes: Vec::new(), placed: vec![None; self.steps.len()] };
-        let queued = self.order.iter().try_for_each(|&index| lanes.run(self, index, origin));
-        for lane in &lanes.lanes {
-            origin.wait_for(&lane.stream.record()?)?;
+        let mut branches =
+            Branches { start: origin.record()?, branches: Vec::new(), placed: vec![None; self.steps.len()] };
+        let queued = self.order.iter().try_for_each(|&index| branches.run(self, index, origin));
+        for branch in &branches.branches {
+            origin.wait_for(&branch.stream.record()?)?;
         }
         queued
     }
 }
 
 /// Puts each step after those that it depends on, and marks those at which branches part or meet.
-fn sort(steps: &mut [Step]) -> Result<Vec<usize>, Flaw> {
+fn sort(steps: &mut [Step]) -> Result<Vec<usize>, InstantiateError> {
     let mut dependents = vec![Vec::new(); steps.len()];
     for (index, step) in steps.iter().enumerate() {
         step.after.iter().for_each(|&before| dependents[before].push(index));
@@ -152,7 +152,7 @@ fn sort(steps: &mut [Step]) -> Result<Vec<usize>, Flaw> {
     for done in 0..steps.len() {
         let Some(&index) = order.get(done) else {
             let stuck = awaited.iter().position(|&count| count > 0).unwrap_or(0);
-            return Err(Flaw(Flaw::INVALID_STRUCTURE, steps[stuck].node));
+            return Err(InstantiateError(InstantiateError::INVALID_STRUCTURE, steps[stuck].node));
         };
         for &next in &dependents[index] {
             awaited[next] -= 1;
@@ -182,52 +182,56 @@ impl Step {
     }
 }
 
-struct Lane {
+struct Branch {
     stream: Arc<sim::Stream>,
     last_step: usize,
 }
 
 /// The streams of one launch of a graph that branches.
-struct Lanes {
+struct Branches {
     start: sim::Event,
-    lanes: Vec<Lane>,
-    /// For each step that is queued, its lane, and its end if it forks.
+    branches: Vec<Branch>,
+    /// The branch of each step that is queued, and the event at its end if it forks.
     placed: Vec<Option<(usize, Option<sim::Event>)>>,
 }
 
-impl Lanes {
+impl Branches {
     fn run(&mut self, plan: &Plan, index: usize, origin: &sim::Stream) -> Result {
         let step = &plan.steps[index];
-        let lane = self.choose(step, index, step.context().unwrap_or(origin.context()))?;
-        let stream = &self.lanes[lane].stream;
+        let branch = self.choose(step, index, step.context().unwrap_or(origin.context()))?;
+        let stream = &self.branches[branch].stream;
         for (other, end) in step.after.iter().filter_map(|&before| self.placed[before].as_ref()) {
             match end {
-                _ if *other == lane => {}
+                _ if *other == branch => {}
                 Some(end) => stream.wait_for(end)?,
-                None => stream.wait_for(&self.lanes[*other].stream.record()?)?,
+                None => stream.wait_for(&self.branches[*other].stream.record()?)?,
             }
         }
         step.run(stream)?;
-        self.placed[index] = Some((lane, step.forks.then(|| stream.record()).transpose()?));
-        self.lanes[lane].last_step = index;
+        self.placed[index] = Some((branch, step.forks.then(|| stream.record()).transpose()?));
+        self.branches[branch].last_step = index;
         Ok(())
     }
 
-    /// The lane that ends with a step before this one, or else a new one, or else the one that was used longest ago.
+    /// The branch that ends with a step before this one, or else a new one, or else the one that was used longest ago.
     fn choose(&mut self, step: &Step, index: usize, context: &Arc<sim::Context>) -> Result<usize> {
-        let usable =
-            || (0..self.lanes.len()).filter(|&lane| Arc::ptr_eq(self.lanes[lane].stream.context(), context));
-        let continued = usable().find(|&lane| step.after.contains(&self.lanes[lane].last_step));
-        let reused = || {
-            usable().min_by_key(|&lane| self.lanes[lane].last_step).filter(|_| usable().count() >= MOST_LANES)
+        let usable = || {
+            (0..self.branches.len())
+                .filter(|&branch| Arc::ptr_eq(self.branches[branch].stream.context(), context))
         };
-        if let Some(lane) = continued.or_else(reused) {
-            return Ok(lane);
+        let continued = usable().find(|&branch| step.after.contains(&self.branches[branch].last_step));
+        let reused = || {
+            usable()
+                .min_by_key(|&branch| self.branches[branch].last_step)
+                .filter(|_| usable().count() >= MOST_BRANCHES)
+        };
+        if let Some(branch) = continued.or_else(reused) {
+            return Ok(branch);
         }
         let stream = sim::Stream::new(Arc::clone(context), StreamKind::Internal);
         stream.wait_for(&self.start)?;
-        self.lanes.push(Lane { stream, last_step: index });
-        Ok(self.lanes.len() - 1)
+        self.branches.push(Branch { stream, last_step: index });
+        Ok(self.branches.len() - 1)
     }
 }
 

@@ -6,7 +6,7 @@ use super::plan::{Plan, Step};
 use crate::handle::Handle;
 use std::sync::Arc;
 
-/// Of `CUgraphInstantiate_flags`.
+/// The `CUgraphInstantiate_flags` bit that makes a node's priority matter.
 const USE_NODE_PRIORITY: u64 = 8;
 
 /// `CUgraphExecUpdateResultInfo`.
@@ -33,7 +33,7 @@ impl UpdateResult {
 }
 
 /// Why an operation cannot take a step's place in a graph that was instantiated with `flags`, if it cannot.
-pub fn obstacle(step: &Step, new: &Operation, flags: u64) -> Option<u32> {
+pub fn update_error(step: &Step, new: &Operation, flags: u64) -> Option<u32> {
     use Operation::{Allocate, Conditional, Copy, Fill, Free, Kernel, Memory};
     let allowed = match (&step.operation, new) {
         (old, new) if old.kind() != new.kind() => return Some(UpdateResult::NODE_TYPE_CHANGED),
@@ -53,11 +53,11 @@ pub fn obstacle(step: &Step, new: &Operation, flags: u64) -> Option<u32> {
         (Allocate(old), Allocate(new)) | (Free(old), Free(new)) => old.size() == new.size(),
         _ => true,
     };
-    let stays = step.homes.iter().zip(new.homes()).all(|(old, new)| old.agrees_with(new));
+    let stays = step.ownerships.iter().zip(new.ownerships()).all(|(old, new)| old.agrees_with(new));
     (!(allowed && stays)).then_some(UpdateResult::PARAMETERS_CHANGED)
 }
 
-/// For each step of `old`, its counterpart in `new`. Exit nodes pair in the order of their creation, and the
+/// Finds the counterpart in `new` of each step of `old`. Exit nodes pair in the order of their creation, and the
 /// dependencies of a pair in the order of their edges.
 fn pair(old: &Plan, new: &Plan) -> Result<Vec<usize>, UpdateResult> {
     let changed = |node| UpdateResult::at(UpdateResult::TOPOLOGY_CHANGED, node);
@@ -96,7 +96,7 @@ pub fn updated(old: &Plan, new: &Plan, flags: u64) -> Result<Plan, UpdateResult>
     (merged.conditions, merged.references) = (new.conditions.clone(), new.references.clone());
     for (step, index) in merged.steps.iter_mut().zip(pair(old, new)?) {
         let given = &new.steps[index];
-        if let Some(result) = obstacle(step, &given.operation, flags) {
+        if let Some(result) = update_error(step, &given.operation, flags) {
             return Err(UpdateResult::at(result, given.node));
         }
         for (inner, given) in step.inner.iter_mut().zip(&given.inner) {

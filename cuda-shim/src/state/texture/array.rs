@@ -58,8 +58,8 @@ impl Descriptor3D {
         Some(Geometry { dimensions, layered, cube })
     }
 
-    /// Of a part that has this extent.
-    fn shrunk(self, extent: [u32; 3]) -> Self {
+    /// The descriptor of a mipmap level that has this extent.
+    fn with_extent(self, extent: [u32; 3]) -> Self {
         Self { size: std::array::from_fn(|axis| self.size[axis].min(extent[axis].into())), ..self }
     }
 }
@@ -79,12 +79,12 @@ impl Drop for Storage {
 pub struct Array {
     pub context: Arc<Active>,
     pub descriptor: Descriptor3D,
-    /// `None` if it has planes, which hold its texels.
+    /// The layout of the texels, or `None` if the array has planes, which hold them.
     view: Option<View>,
     bytes: u64,
-    /// `None` if the memory is another's, or is to be mapped later.
+    /// The array's own memory, or `None` if the memory is another array's or is to be mapped later.
     storage: Option<Storage>,
-    /// Its planes, or the levels of a mipmap.
+    /// The array's planes, or the levels of a mipmap.
     parts: Vec<Handle<Array>>,
     /// Whether it is destroyed only with the array that it is a part of.
     is_part: bool,
@@ -140,11 +140,11 @@ impl Array {
 
     fn level(&self, mipmap: &View, number: usize) -> Self {
         let level = mipmap.levels[number];
-        let empty = Self::empty(&self.context, self.descriptor.shrunk(level.extent));
+        let empty = Self::empty(&self.context, self.descriptor.with_extent(level.extent));
         Self { view: Some(mipmap.level(level)), is_part: true, ..empty }
     }
 
-    /// Its texels, if it has memory for them.
+    /// The layout of the texels, if the array has memory for them.
     pub fn view(&self) -> Result<&View> {
         require(self.descriptor.flags & DEFERRED_MAPPING == 0)?;
         self.view
@@ -166,7 +166,7 @@ impl Array {
     }
 
     /// Waits for the work that may use the array, and makes the handles of its parts stale.
-    pub fn retire(&self) -> Result {
+    pub fn prepare_to_destroy(&self) -> Result {
         if self.is_part {
             return Err(Error::INVALID_HANDLE);
         }

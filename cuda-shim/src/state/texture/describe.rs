@@ -14,7 +14,7 @@ const SRGB: u32 = 0x10;
 const DISABLE_TRILINEAR_OPTIMIZATION: u32 = 0x20;
 pub const SEAMLESS_CUBEMAP: u32 = 0x40;
 
-/// By `CUaddress_mode`.
+/// The address modes, indexed by `CUaddress_mode`.
 const ADDRESS_MODES: [AddressMode; 4] =
     [AddressMode::Wrap, AddressMode::Clamp, AddressMode::Mirror, AddressMode::Border];
 
@@ -115,7 +115,7 @@ pub struct TextureDescription {
 }
 
 impl TextureDescription {
-    /// With the settings that a declaration in PTX can give.
+    /// The description that has the settings of a declaration in PTX.
     pub fn declared(sampler: Sampler) -> Self {
         let code = |mode| ADDRESS_MODES.iter().position(|&known| known == mode).unwrap_or(1) as u32;
         Self {
@@ -168,7 +168,7 @@ impl TextureDescription {
 pub struct ViewDescription {
     format: u32,
     size: [u64; 3],
-    /// The first and the last.
+    /// The first and the last mipmap level of the view.
     levels: [u32; 2],
     layers: [u32; 2],
     _reserved: [u32; 16],

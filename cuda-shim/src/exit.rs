@@ -1,30 +1,26 @@
-//! The end of the process: running kernels are waited for, and a run that was not wholly simulated fails.
+//! The exit status: a run that was not wholly simulated, or that has findings, fails.
 
-use crate::api::context::Context;
-use crate::api::memory;
-use crate::driver::{Driver, driver, is_forked};
-use crate::handle::Object;
-use crate::{check, journal, report, trace};
-use options::status::{self, News};
 use std::ffi::{c_int, c_void};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
+use options::status::{self, News};
+
+use crate::driver::Driver;
+use crate::{journal, report};
+
 /// How long work that nobody waits for may hold up the exit.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 static NEWS: [AtomicBool; News::ALL.len()] = [const { AtomicBool::new(false) }; News::ALL.len()];
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 static REQUIRED: OnceLock<Vec<News>> = OnceLock::new();
-/// Set under `cuda-sim run`.
+/// The folder in which processes post their status, when they are under `cuda-sim run`.
 static STATUS_FOLDER: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os(status::FOLDER_VARIABLE).map(PathBuf::from));
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static DESTRUCTOR: extern "C" fn() = finish;
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -51,7 +47,8 @@ fn happened(news: News) -> bool {
     NEWS[news as usize].load(Relaxed)
 }
 
-/// Under `cuda-sim run` any process of the tree may be the one that launches, so there `run` judges.
+/// Sets what must happen for the run to pass. Under `cuda-sim run` any process of the tree may be the one that
+/// launches, so there `run` decides.
 pub fn require(news: Vec<News>) {
     if STATUS_FOLDER.is_none() {
         _ = REQUIRED.set(news);
@@ -71,11 +68,11 @@ pub fn watch_status() {
     unsafe { on_exit(remember, std::ptr::null_mut()) };
 }
 
-/// When to stop work that nobody waits for. Checks and traces are slow, and would lose what they are run for, so
-/// they have no deadline unless the program has failed anyway.
+/// The time at which to stop work that nobody waits for. Checks and traces are slow, and would lose what they are run
+/// for, so they have no deadline unless the program has failed anyway.
 pub fn deadline(driver: &Driver) -> Option<Instant> {
     let is_watched = driver.checker.is_some() || driver.recorder.is_some();
-    (!is_watched || HAS_FAILED.load(Relaxed)).then(|| Instant::now() + PATIENCE)
+    (!is_watched || HAS_FAILED.load(Relaxed)).then(|| Instant::now() + GRACE_PERIOD)
 }
 
 fn news() -> Vec<News> {
@@ -91,22 +88,8 @@ fn verdict() -> u8 {
     status::verdict(&news(), required())
 }
 
-/// Runs after the program's exit handlers and static destructors, which may still have used CUDA.
-extern "C" fn finish() {
-    if is_forked() {
-        return;
-    }
-    if let Ok(driver) = driver() {
-        let deadline = deadline(driver);
-        for context in Context::registry().all() {
-            context.finish_by(deadline);
-        }
-        crate::image::overrides::warn_of_unused();
-        memory::report_leaks_at_exit();
-        check::coverage::save(&driver.options, true);
-        check::findings::finish(&driver.options);
-        trace::finish();
-    }
+/// Arranges for a status of 0 to be replaced, if the run has failed.
+pub fn enforce_verdict() {
     if verdict() != 0 {
         // A handler added now runs after every library's destructors, and is told the program's status.
         // SAFETY: the handler ignores its argument, and the library is never unloaded.

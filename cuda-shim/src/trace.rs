@@ -13,10 +13,14 @@ use trace::Writer;
 use trace::event::{Call, Event, Process, Range};
 
 use crate::driver::driver;
-use crate::{exit, report, thread};
+use crate::thread::Specific;
+use crate::{exit, report};
 
 /// What the program last asked for, if it has. It may ask before `cuInit`.
 static IS_STARTED: Mutex<Option<bool>> = Mutex::new(None);
+
+/// The named ranges that each thread is in, and when each began.
+static RANGES: Specific<Vec<(String, Instant)>> = Specific::new();
 
 pub fn start(options: &Options) -> Option<Arc<Recorder>> {
     let folder = options.tracing.folder.as_ref()?;
@@ -56,8 +60,7 @@ fn writer() -> Option<&'static Writer> {
 }
 
 fn ranges() -> Option<Vec<String>> {
-    let names: Vec<_> =
-        thread::with_owned(|owned| owned.ranges.iter().map(|(name, _)| name.clone()).collect());
+    let names: Vec<_> = RANGES.with(|ranges| ranges.iter().map(|(name, _)| name.clone()).collect());
     let options = &driver().ok()?.options;
     let is_kept = *IS_STARTED.lock() != Some(false) && options.tracing.keeps(&names);
     // A range may be traced for its copies alone, unless kernels are chosen too.
@@ -85,7 +88,7 @@ fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// A call has returned. `describe` gives its arguments and its result.
+/// Records a call that has returned. `describe` gives its arguments and its result.
 pub fn call(name: &str, start: Instant, describe: impl FnOnce() -> (String, String)) {
     if let Some(writer) = writer().filter(|_| ranges().is_some()) {
         let (start, end, (arguments, result)) = (writer.time(start), writer.now(), describe());
@@ -108,13 +111,13 @@ pub fn switch(is_on: bool) {
 }
 
 pub fn push_range(name: String) {
-    thread::with_owned(|owned| owned.ranges.push((name, Instant::now())));
+    RANGES.with(|ranges| ranges.push((name, Instant::now())));
 }
 
-/// Without a range to end, it does nothing.
+/// Ends the thread's innermost range, if it is in one.
 pub fn pop_range() {
     let writer = writer().filter(|_| ranges().is_some());
-    if let Some(((name, start), writer)) = thread::with_owned(|owned| owned.ranges.pop()).zip(writer) {
+    if let Some(((name, start), writer)) = RANGES.with(|ranges| ranges.pop()).zip(writer) {
         writer.event(&Event::Range(Range {
             name,
             thread: thread_id(),
@@ -124,7 +127,7 @@ pub fn pop_range() {
     }
 }
 
-/// When the process ends.
+/// Ends the trace, when the process ends.
 pub fn finish() {
     writer().inspect(|writer| writer.end());
 }

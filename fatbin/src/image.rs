@@ -2,7 +2,8 @@
 
 use goblin::elf::header::{ELFCLASS64, ELFDATA2LSB, ELFMAG, EM_CUDA};
 use goblin::elf::section_header::SHT_NOBITS;
-use goblin::elf64::{header::SIZEOF_EHDR, section_header::SIZEOF_SHDR};
+use goblin::elf64::header::SIZEOF_EHDR;
+use goblin::elf64::section_header::SIZEOF_SHDR;
 
 use crate::{Error, Fatbin, Module, container, field, host, tile};
 
@@ -26,7 +27,8 @@ pub enum ImageKind {
 pub struct Wrapper {
     /// The address of a fatbin.
     pub fatbin: u64,
-    /// After a device link, the address of an array of the units' fatbins' addresses, which ends with a null one.
+    /// The address of a null-terminated array of pointers to the units' fatbins, if the module comes from a device
+    /// link.
     pub units: Option<u64>,
 }
 

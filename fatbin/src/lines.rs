@@ -15,7 +15,7 @@ use gimli::{
 /// NVIDIA's extension. Its first operand is the row of the call that the next rows are inlined into, counting from 1
 /// in the sequence, or 0 for none.
 const INLINED_CONTEXT: DwLne = DwLne(0x90);
-/// Deeper calls lose their outer frames.
+/// The deepest inlining that is restored. Deeper calls lose their outer frames.
 const MOST_INLINED: usize = 64;
 /// The name of every inlined function, since `.loc` must give one.
 const NO_NAME: &str = "$cuda_sim_no_name";
@@ -39,7 +39,7 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// Each function in `section` must have been relocated to an address of its own.
+    /// Reads a DWARF line table. Each function in `section` must have been relocated to an address of its own.
     pub(crate) fn parse(section: &[u8]) -> gimli::Result<Self> {
         let (mut table, mut offset) = (Self::default(), 0);
         while offset < section.len() {
@@ -146,15 +146,55 @@ pub(crate) fn restore(text: String, section: &str, ptx: &Table, source: &Table) 
     restored + &format!(".section .debug_str {{ {NO_NAME}: .b8 0 }}\n")
 }
 
-/// For each line, the nearest blank one at or above it that is between two statements of its function.
+/// Finds for each line the nearest blank one, at or above it, that is between two statements of its function.
 fn blanks_above(lines: &[&str]) -> Vec<Option<usize>> {
     let (mut depth, mut is_between, mut blank) = (0_usize, false, None);
+    let mut is_in_comment = false;
     let each = lines.iter().enumerate().map(|(at, line)| {
-        let code = line.split("//").next().unwrap_or_default().trim();
+        let code = code_of(line, &mut is_in_comment);
+        let code = code.trim();
         depth = (depth + code.matches('{').count()).saturating_sub(code.matches('}').count());
         is_between = if code.is_empty() { is_between } else { code.ends_with([';', ':', '{', '}']) };
-        blank = if line.is_empty() && is_between { Some(at) } else { blank }.filter(|_| depth > 0);
+        blank = if line.is_empty() && is_between && !is_in_comment { Some(at) } else { blank }
+            .filter(|_| depth > 0);
         blank
     });
     each.collect()
+}
+
+/// A line without its comments and strings. Inline `asm` may have braces in those, and they open no scope.
+fn code_of(mut line: &str, is_in_comment: &mut bool) -> String {
+    let mut code = String::new();
+    loop {
+        if *is_in_comment {
+            let Some((_, rest)) = line.split_once("*/") else { return code };
+            (line, *is_in_comment) = (rest, false);
+        }
+        let (before, rest) = line.split_at(line.find(['/', '"']).unwrap_or(line.len()));
+        code += before;
+        line = match rest.as_bytes() {
+            [] | [b'/', b'/', ..] => return code,
+            [b'/', b'*', ..] => {
+                *is_in_comment = true;
+                &rest[2..]
+            }
+            [b'/', ..] => {
+                code.push('/');
+                &rest[1..]
+            }
+            _ => rest[1..].split_once('"').map_or("", |(_, after)| after),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn braces_in_comments_and_strings_open_no_scope() {
+        let text = "{\n.pragma \"{ //\"; // {\nret; /* {\n\n{ */\n\nret;\n}\n\n.func f";
+        let blanks = blanks_above(&text.lines().collect::<Vec<_>>());
+        assert_eq!(blanks, [None, None, None, None, None, Some(5), Some(5), None, None, None]);
+    }
 }

@@ -12,21 +12,22 @@ const MAX_MODULE_BYTES: u64 = 16 << 30;
 /// What one load call gets.
 #[derive(Clone, Debug)]
 pub struct Module<'a> {
-    /// After a device link, this has the linked cubins and usually no PTX.
+    /// The module's own fatbin. After a device link, it has the linked cubins and usually no PTX.
     pub main: Fatbin<'a>,
     /// The translation units of a device link, whose PTX is still to be linked.
     pub units: Vec<Fatbin<'a>>,
 }
 
-/// When PTX that the GPU's own driver would refuse may be used all the same.
+/// The rule for using PTX that the GPU's own driver would refuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NewerPtx {
-    /// Only beside a cubin that the GPU would run, and only of the GPU's own family. Host code chooses kernels by the
-    /// GPU, and those that it chooses may be empty or different in the PTX of another family.
+    /// It is used only beside a cubin that the GPU would run, and only if it is of the GPU's own family. Host code
+    /// chooses kernels by the GPU, and those that it chooses may be empty or different in the PTX of another family.
     OfSameFamily,
-    /// Beside such a cubin, whatever its family: for code that chooses kernels by the version of their PTX.
+    /// It is used beside a cubin that the GPU would run, whatever its family. This suits code that chooses kernels by
+    /// the version of their PTX.
     BesideCubin,
-    /// Always: for a library that is known to work so.
+    /// It is always used. This suits a library that is known to work so.
     Always,
 }
 
@@ -44,7 +45,8 @@ pub enum Origin {
     Entry,
     /// The copy that `-lineinfo` or `-G` left in a cubin that the GPU would run.
     Cubin,
-    /// The same, in a cubin for another GPU. A real driver does not look there, and would refuse the module.
+    /// The copy that `-lineinfo` or `-G` left in a cubin for another GPU. A real driver does not look there, and would
+    /// refuse the module.
     CubinForOtherGpu,
 }
 
@@ -58,7 +60,7 @@ impl<'a> Module<'a> {
         Self { main, units }
     }
 
-    /// Those of all its fatbins.
+    /// The entries of all the module's fatbins.
     pub fn entries(&self) -> impl Iterator<Item = &Entry<'a>> {
         self.units.iter().chain([&self.main]).flat_map(|fatbin| &fatbin.entries)
     }
@@ -76,7 +78,8 @@ impl<'a> Module<'a> {
             )));
         }
         // Units built with `-dlto` have no cubins of their own, so the linked one speaks for them.
-        let beside = |fatbin| (newer == NewerPtx::Always || has_cubin_for(fatbin, gpu)).then_some(newer);
+        let beside =
+            |fatbin| (newer == NewerPtx::Always || cubin_for(fatbin, gpu).is_some()).then_some(newer);
         let newer_ptx = beside(&self.main);
         if self.units.is_empty() {
             return select(&self.main, gpu, newer_ptx);
@@ -91,12 +94,7 @@ impl<'a> Module<'a> {
         Ok(texts)
     }
 
-    /// Whether a real GPU would run machine code from here, and compile nothing.
-    pub fn has_cubin_for(&self, gpu: u32) -> bool {
-        has_cubin_for(&self.main, gpu)
-    }
-
-    /// The machine code that a real GPU would run.
+    /// The machine code that a real GPU would run, in place of compiling any PTX.
     pub fn cubin_for(&self, gpu: u32) -> Option<&Entry<'a>> {
         cubin_for(&self.main, gpu)
     }
@@ -109,7 +107,8 @@ impl<'a> Module<'a> {
         Missing { gpu, ptx: Vec::new(), cubins, has_lto_ir: false, kernels }
     }
 
-    /// When a unit has no PTX, the result of the link may. If not, it has the names of all the kernels.
+    /// Looks for PTX in the result of a link, when one of its units has none. If that fails too, the error gets the
+    /// names of all the kernels.
     fn select_linked(
         &self,
         gpu: u32,
@@ -132,10 +131,6 @@ impl<'a> Module<'a> {
         }
         Err(error)
     }
-}
-
-fn has_cubin_for(fatbin: &Fatbin, gpu: u32) -> bool {
-    cubin_for(fatbin, gpu).is_some()
 }
 
 fn cubin_for<'f, 'a>(fatbin: &'f Fatbin<'a>, gpu: u32) -> Option<&'f Entry<'a>> {

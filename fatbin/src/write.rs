@@ -2,7 +2,8 @@
 
 use goblin::elf::header::{ELFCLASS64, ELFDATA2LSB, ELFMAG, EM_CUDA, ET_EXEC, EV_CURRENT};
 use goblin::elf::section_header::{SHN_LORESERVE, SHT_PROGBITS, SHT_STRTAB};
-use goblin::elf64::{header::SIZEOF_EHDR, section_header::SIZEOF_SHDR};
+use goblin::elf64::header::SIZEOF_EHDR;
+use goblin::elf64::section_header::SIZEOF_SHDR;
 
 use crate::{Arch, Error, Variant};
 

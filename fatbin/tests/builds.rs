@@ -28,7 +28,7 @@ fn wrong_gpu(image: &[u8], gpu: u32) -> Missing {
     }
 }
 
-/// For each module that is not empty, the kernel of each unit.
+/// The kernel of each unit of each module that is not empty.
 fn kernels(image: &[u8], gpu: u32) -> Vec<Vec<&'static str>> {
     let kernel = |ptx: &Ptx| {
         let defines = |name: &&str| ptx.text.contains(&format!(".entry _Z{}{name}Pi", name.len()));
@@ -251,5 +251,16 @@ fn ptx_from_a_cubin_gets_its_source_lines_back() {
         };
         assert_eq!(["+4]", "+8]", "+12]", "+16]"].map(lines), [&[8, 2][..], &[5], &[9], &[13]]);
         assert!(text.lines().any(|line| line.starts_with(".file 1 ") && line.ends_with("/inlined.cu\"")));
+    }
+}
+
+#[test]
+fn a_brace_in_a_comment_puts_no_source_line_outside_a_function() {
+    let units = select(&nvcc(&["-cubin -arch=sm_80 -G commented.cu -o out"]), 80).unwrap();
+    let (text, mut is_in_function) = (&units[0].text, false);
+    assert!(text.contains("/* { */") && text.contains(".loc 1 5 "));
+    for line in text.lines() {
+        is_in_function = line == "{" || is_in_function && line != "}";
+        assert!(is_in_function || !line.starts_with(".loc "), "{text}");
     }
 }

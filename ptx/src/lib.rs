@@ -29,11 +29,10 @@ lalrpop_util::lalrpop_mod!(
     grammar
 );
 
-use lexer::Token;
-
 pub use ast::Span;
 pub use error::Error;
 pub use index::{Index, Symbol, SymbolKind};
+use lexer::Token;
 pub use location::{LineCounter, Location};
 
 /// The longest text that is accepted: 1 GiB.

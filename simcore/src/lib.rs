@@ -7,7 +7,11 @@
 pub mod device;
 pub mod module;
 
-pub use {check, launch, memory, record, texture};
+pub use check;
+pub use launch;
+pub use memory;
+pub use record;
+pub use texture;
 
 /// How kernels are run.
 pub mod exec {

@@ -11,13 +11,12 @@ use std::process::{Command, ExitCode};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
+use corpus::Corpus;
 use cuda_sim_tests::driver::{CudaError, Driver};
 use cuda_sim_tests::toolkit::Toolkit;
 use cuda_sim_tests::{Library, files_in, profile_dir, read_text};
 use libtest_mimic::{Arguments, Trial};
 use regex_lite::Regex;
-
-use corpus::Corpus;
 
 const SHORT_SUITE: Range<u64> = 0..300;
 const INVALID_PTX: i32 = 218;
@@ -121,7 +120,7 @@ fn write_mutant(corpus: &Corpus, seed: u64, folder: &Path) -> Result<Mutant> {
     Ok(Mutant { seed, change, path, arch: format!("sm_{arch}") })
 }
 
-/// For each mutant, the first line of what ptxas says if it makes no cubin.
+/// Assembles the mutants, and returns the first line of what ptxas says of each that gives no cubin.
 fn assemble_all(toolkit: &Toolkit, mutants: &[Mutant]) -> Result<Vec<Option<String>>> {
     let assemble = |mutant: &Mutant| -> Result<_> {
         let mut ptxas = toolkit.tool("ptxas");

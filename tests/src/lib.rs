@@ -7,13 +7,11 @@ pub mod outcome;
 pub mod spellings;
 pub mod toolkit;
 
-use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-
 pub use client as driver;
 
 /// Cargo's output folder for the running profile, such as `target/release`.

@@ -13,9 +13,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use cuda_sim_tests::toolkit::{Toolkit, output_of};
 use cuda_sim_tests::{Way, ways};
-use libtest_mimic::{Arguments, Trial};
-
 use generate::{Class, Kernel};
+use libtest_mimic::{Arguments, Trial};
 use worker::{Ending, Worker};
 
 /// The run stops at so many kernels that differ.

@@ -1,16 +1,18 @@
 //! Device management.
 
-use crate::driver::{Driver, driver};
-use crate::error::{Error, Result, require};
-use crate::ffi::{Out, Text};
-use crate::handle::{Handle, object};
-use crate::libraries;
 use options::identity::PciAddress;
 use simcore::device::Attribute::{self, *};
 
+use crate::driver::{driver, driver_with};
+use crate::error::{Error, Result, require};
+use crate::ffi::{Out, Text};
+use crate::handle::Handle;
+use crate::libraries;
+use crate::state::notification::Subscription;
+
 /// Features whose calls this library lacks. They read as 0 whatever the profile says, so that a program that
 /// asks first takes its other path.
-const UNFINISHED: &[Attribute] = &[
+const UNSUPPORTED: &[Attribute] = &[
     CooperativeMultiDeviceLaunch,
     UnifiedFunctionPointers,
     MulticastSupported,
@@ -19,14 +21,8 @@ const UNFINISHED: &[Attribute] = &[
     DeferredMappingCudaArraySupported,
 ];
 
-/// The driver, if `ordinal` is one of its devices.
-pub fn checked(ordinal: i32) -> Result<&'static Driver> {
-    let driver = driver()?;
-    driver.device(ordinal).map(|_| driver)
-}
-
 pub fn get(device: Out<i32>, ordinal: i32) -> Result {
-    checked(ordinal)?;
+    driver_with(ordinal)?;
     device.set(ordinal)
 }
 
@@ -34,8 +30,9 @@ pub fn count(count: Out<i32>) -> Result {
     count.set(driver()?.devices.len() as i32)
 }
 
-pub fn name(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
-    buffer.set_text(capacity.max(0) as usize, checked(device)?.profile.name()).map(drop)
+pub unsafe fn name(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
+    // SAFETY: the manual requires a buffer of `capacity` bytes.
+    unsafe { buffer.set_text(capacity.max(0) as usize, driver_with(device)?.profile.name()) }.map(drop)
 }
 
 pub fn uuid(uuid: Out<[u8; 16]>, device: i32) -> Result {
@@ -43,19 +40,21 @@ pub fn uuid(uuid: Out<[u8; 16]>, device: i32) -> Result {
 }
 
 pub fn total_memory(bytes: Out<u64>, device: i32) -> Result {
-    bytes.set(checked(device)?.memory.capacity())
+    bytes.set(driver_with(device)?.memory.capacity())
 }
 
 pub fn attribute(value: Out<i32>, attribute: u32, device: i32) -> Result {
-    let driver = checked(device)?;
+    let driver = driver_with(device)?;
     value.set(match Attribute::from_repr(attribute).ok_or(Error::INVALID_VALUE)? {
         PciBusId => driver.pci_address(driver.device(device)?).bus,
-        attribute @ (ComputeCapabilityMajor | ComputeCapabilityMinor) if libraries::is_caller_misled() => {
+        attribute @ (ComputeCapabilityMajor | ComputeCapabilityMinor)
+            if libraries::caller_sees_future_gpu() =>
+        {
             libraries::FUTURE_GPU[usize::from(attribute == ComputeCapabilityMinor)]
         }
         MultiGpuBoardGroupId => device,
         LocalityDomainMultiprocessorCount => driver.profile.attribute(MultiprocessorCount),
-        attribute if UNFINISHED.contains(&attribute) => 0,
+        attribute if UNSUPPORTED.contains(&attribute) => 0,
         attribute => driver.profile.attribute(attribute),
     })
 }
@@ -67,7 +66,7 @@ pub fn compute_capability(major: Out<i32>, minor: Out<i32>, device: i32) -> Resu
 
 /// `CUdevprop` is fourteen attributes in a row.
 pub fn properties(properties: Out<[i32; 14]>, device: i32) -> Result {
-    let profile = &checked(device)?.profile;
+    let profile = &driver_with(device)?.profile;
     let fields = [
         MaxThreadsPerBlock,
         MaxBlockDimX,
@@ -88,14 +87,16 @@ pub fn properties(properties: Out<[i32; 14]>, device: i32) -> Result {
 }
 
 pub fn execution_affinity_support(supported: Out<i32>, kind: u32, device: i32) -> Result {
-    checked(device)?;
+    driver_with(device)?;
     require(kind == 0)?;
     supported.set(0)
 }
 
-pub fn pci_bus_id(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
+pub unsafe fn pci_bus_id(buffer: Out<u8>, capacity: i32, device: i32) -> Result {
     let driver = driver()?;
-    buffer.set_text(capacity.max(0) as usize, &driver.pci_address(driver.device(device)?).text(4)).map(drop)
+    // SAFETY: the manual requires a buffer of `capacity` bytes.
+    unsafe { buffer.set_text(capacity.max(0) as usize, &driver.pci_address(driver.device(device)?).text(4)) }
+        .map(drop)
 }
 
 pub fn by_pci_bus_id(device: Out<i32>, id: Text) -> Result {
@@ -105,20 +106,14 @@ pub fn by_pci_bus_id(device: Out<i32>, id: Text) -> Result {
     device.set(found.ok_or(Error::INVALID_DEVICE)? as i32)
 }
 
-/// The only notice that there is tells of a Windows memory budget, so no callback is ever called.
-pub struct Subscription {
-    device: i32,
-}
-object!(Subscription);
-
 pub fn subscribe(device: i32, callback: usize, _data: usize, handle: Out<Handle<Subscription>>) -> Result {
-    checked(device)?;
+    driver_with(device)?;
     require(callback != 0)?;
     handle.set_with(|| Ok(Handle::new(Subscription { device })))
 }
 
 pub fn unsubscribe(device: i32, handle: Handle<Subscription>) -> Result {
-    checked(device)?;
+    driver_with(device)?;
     require(handle.value()?.device == device)?;
     handle.remove().map(drop)
 }

@@ -2,7 +2,14 @@
 //!
 //! Each takes its C arguments in order and returns a [`crate::error::Result`]. `entry::table` gives them
 //! their exported names.
+//!
+//! # Safety
+//! An entry point is `unsafe` if it needs more of its caller than its parameters' types say: an array as long as a
+//! count, a host address that is valid for a copy, a callback that takes its data. What it needs is always the same:
+//! that its arguments be as the manual requires of the call.
 
+pub mod access;
+pub mod arguments;
 pub mod barrier;
 pub mod batch;
 pub mod context;
@@ -18,7 +25,7 @@ pub mod green;
 pub mod ipc;
 pub mod launch;
 pub mod library;
-pub mod location;
+pub mod link;
 pub mod logs;
 pub mod managed;
 pub mod memory;
@@ -30,7 +37,6 @@ pub mod pointer;
 pub mod pool;
 pub mod primary;
 pub mod resource;
-pub mod shared_event;
 pub mod staged;
 pub mod stream;
 pub mod tensor_map;

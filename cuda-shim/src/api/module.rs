@@ -1,59 +1,21 @@
 //! Module management.
 
-use super::context::{self, Active};
-use super::function::Function;
-use super::library::Library;
-use super::texture::reference::References;
+use std::ffi::c_void;
+
+use simcore::module as sim;
+
 use crate::driver::{Driver, driver};
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out, Text};
-use crate::handle::{Handle, object};
-use crate::image::jit::{JitOptions, Limits};
-use crate::image::{Code, Failure, Instance, Source};
-use parking_lot::Mutex;
-use simcore::module as sim;
-use std::collections::HashMap;
-use std::ffi::c_void;
-use std::sync::Arc;
-
-/// Code in one context, with its own copy of the variables.
-pub struct Module {
-    pub handle: Handle<Module>,
-    pub context: Arc<Active>,
-    pub library: Option<Arc<Library>>,
-    pub instance: Instance,
-    functions: Mutex<HashMap<String, Handle<Function>>>,
-    pub references: References,
-}
-object!(Module);
-
-impl Module {
-    pub fn register(context: Arc<Active>, code: &Code, library: Option<Arc<Library>>) -> Arc<Self> {
-        let instance = code.instantiate(context.driver, context.owner());
-        let (functions, references) = Default::default();
-        Handle::create(|handle| Self { handle, context, library, instance, functions, references }).1
-    }
-
-    /// The function called `name`, which is not lowered until it is needed.
-    pub fn function(self: &Arc<Self>, name: &str) -> Result<Arc<Function>> {
-        let mut functions = self.functions.lock();
-        if let Some(function) = functions.get(name) {
-            return function.get();
-        }
-        self.instance.code.require_kernel(name)?;
-        let function = Function::register(Arc::clone(self), name)?;
-        functions.insert(name.into(), function.handle);
-        Ok(function)
-    }
-
-    /// Kernels that are still running keep their variables until they end.
-    pub fn unregister(&self) {
-        let functions = std::mem::take(&mut *self.functions.lock());
-        functions.into_values().for_each(|function| _ = function.remove());
-        self.references.unregister(&self.context);
-        _ = self.handle.remove();
-    }
-}
+use crate::handle::Handle;
+use crate::image::code::Code;
+use crate::image::failure::Failure;
+use crate::image::jit::{JitOptions, Values};
+use crate::image::limits::Limits;
+use crate::image::source::{ImagePointer, Source};
+use crate::state::context;
+use crate::state::function::Function;
+use crate::state::module::Module;
 
 fn publish(module: Out<Handle<Module>>, load: impl FnOnce(&Driver) -> Result<Code>) -> Result {
     let context = context::current()?;
@@ -67,29 +29,32 @@ pub fn load_file(module: Out<Handle<Module>>, path: Text) -> Result {
     })
 }
 
-pub fn load_data(module: Out<Handle<Module>>, image: In<c_void>) -> Result {
-    let source = Source::memory(image)?;
+pub unsafe fn load_data(module: Out<Handle<Module>>, image: In<c_void>) -> Result {
+    // SAFETY: the manual requires a whole image there.
+    let source = Source::Memory(unsafe { ImagePointer::new(image) }?);
     publish(module, |driver| {
         Code::load(source, driver, Limits::default()).and_then(Code::runnable).map_err(Failure::report)
     })
 }
 
-pub fn load_data_with_options(
+pub unsafe fn load_data_with_options(
     module: Out<Handle<Module>>,
     image: In<c_void>,
     count: u32,
     options: In<u32>,
-    values: Out<Out<u8>>,
+    values: Values,
 ) -> Result {
-    let source = Source::memory(image)?;
-    publish(module, |driver| {
-        JitOptions { count, options, values }.load(|limits| Code::load(source, driver, limits)?.runnable())
-    })
+    // SAFETY: the manual requires a whole image there.
+    let source = Source::Memory(unsafe { ImagePointer::new(image) }?);
+    // SAFETY: the manual requires `count` options, each with its value.
+    let options = unsafe { JitOptions::new(count, options, values) };
+    publish(module, |driver| options.load(|limits| Code::load(source, driver, limits)?.runnable()))
 }
 
 /// Loads for the runtime, for which code without PTX fails only when one of its kernels is wanted.
-pub fn load_for_runtime(module: Out<Handle<Module>>, image: In<c_void>) -> Result {
-    let source = Source::memory(image)?;
+pub unsafe fn load_for_runtime(module: Out<Handle<Module>>, image: In<c_void>) -> Result {
+    // SAFETY: the manual requires a whole image there.
+    let source = Source::Memory(unsafe { ImagePointer::new(image) }?);
     publish(module, |driver| Code::load(source, driver, Limits::default()).map_err(Failure::report))
 }
 
@@ -102,8 +67,8 @@ pub fn unload(module: Handle<Module>) -> Result {
     Ok(())
 }
 
-/// Lazy whatever `CUDA_MODULE_LOADING` says, so that a kernel that cannot run costs only itself. For coverage the
-/// runtime must load the modules whose kernels are never launched too.
+/// Reports lazy loading whatever `CUDA_MODULE_LOADING` says, so that a kernel that cannot run costs only itself. For
+/// coverage the runtime must load the modules whose kernels are never launched too.
 pub fn loading_mode(mode: Out<u32>) -> Result {
     const EAGER: u32 = 1;
     const LAZY: u32 = 2;
@@ -122,10 +87,11 @@ pub fn function_count(count: Out<u32>, module: Handle<Module>) -> Result {
     count.set(module.get()?.instance.code.kernel_names()?.count() as u32)
 }
 
-pub fn functions(functions: Out<Handle<Function>>, capacity: u32, module: Handle<Module>) -> Result {
+pub unsafe fn functions(functions: Out<Handle<Function>>, capacity: u32, module: Handle<Module>) -> Result {
     let module = module.get()?;
     let handles = module.instance.code.kernel_names()?.map(|name| Ok(module.function(name)?.handle));
-    functions.fill(capacity as usize, handles.collect::<Result<Vec<_>>>()?)
+    // SAFETY: the manual requires room for `capacity` handles.
+    unsafe { functions.fill(capacity as usize, handles.collect::<Result<Vec<_>>>()?) }
 }
 
 /// Gives a variable's address and size, of which the caller may decline one.

@@ -2,12 +2,12 @@
 
 use simcore::device::{Attribute, Footprint, Gpu, Profile};
 
-use super::function::{self, Function};
 use super::launch::Config;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
 use crate::image::machine_code;
+use crate::state::function::{self, Function};
 
 /// `CUoccupancyB2DSize`: the dynamic shared memory for a block size.
 pub type SharedBytesOf = Option<unsafe extern "C" fn(i32) -> u64>;
@@ -41,7 +41,7 @@ pub fn active_blocks_with_flags(
     blocks.set(Gpu(&profile).occupancy(&footprint, threads as u32, shared_bytes))
 }
 
-pub fn best_block_size(
+pub unsafe fn best_block_size(
     blocks: Out<u32>,
     threads: Out<u32>,
     function: Handle<Function>,
@@ -49,10 +49,13 @@ pub fn best_block_size(
     shared_bytes: u64,
     most_threads: i32,
 ) -> Result {
-    best_block_size_with_flags(blocks, threads, function, shared_bytes_of, shared_bytes, most_threads, 0)
+    // SAFETY: the manual requires a function that takes a block size.
+    unsafe {
+        best_block_size_with_flags(blocks, threads, function, shared_bytes_of, shared_bytes, most_threads, 0)
+    }
 }
 
-pub fn best_block_size_with_flags(
+pub unsafe fn best_block_size_with_flags(
     blocks: Out<u32>,
     threads: Out<u32>,
     function: Handle<Function>,
@@ -78,11 +81,12 @@ pub fn available_shared(bytes: Out<u64>, function: Handle<Function>, blocks: i32
     bytes.set(available.ok_or(Error::INVALID_VALUE)?)
 }
 
-/// The device's blocks divided by a cluster's. A GPU holds somewhat fewer, since each cluster stays inside one group
-/// of multiprocessors.
-pub fn active_clusters(clusters: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
+/// Gives the number of blocks that the device holds at once, divided by those of a cluster. A GPU holds somewhat fewer,
+/// since each cluster stays inside one group of multiprocessors.
+pub unsafe fn active_clusters(clusters: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
     let function = function::resolve(function)?;
-    let ((launch, settings), profile) = (config.get()?.describe(&function)?, function.profile());
+    // SAFETY: the manual requires as many attributes as the configuration counts.
+    let ((launch, settings), profile) = (unsafe { config.get()?.describe(&function) }?, function.profile());
     let info = &function.kernel()?.info;
     machine_code::count_for_occupancy(function.kernel()?, profile);
     let footprint = settings.footprint(info, profile);
@@ -93,10 +97,11 @@ pub fn active_clusters(clusters: Out<u32>, function: Handle<Function>, config: I
     clusters.set(each * profile.limit(Attribute::MultiprocessorCount) / shape.volume() as u32)
 }
 
-pub fn largest_cluster(blocks: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
+pub unsafe fn largest_cluster(blocks: Out<u32>, function: Handle<Function>, config: In<Config>) -> Result {
     let function = function::resolve(function)?;
     let (info, profile) = (&function.kernel()?.info, function.profile());
-    let footprint = config.get()?.describe(&function)?.1.footprint(info, profile);
+    // SAFETY: the manual requires as many attributes as the configuration counts.
+    let footprint = unsafe { config.get()?.describe(&function) }?.1.footprint(info, profile);
     blocks.set(
         footprint
             .cluster

@@ -1,19 +1,19 @@
 //! Unified addressing: what a pointer points to.
 
-use super::memory::Allocation;
-use super::virtual_memory::Physical;
-use super::{context, ipc};
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use simcore::memory::{Access, Kind, Party, Region};
+
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
 use crate::report;
-use parking_lot::Mutex;
-use simcore::memory::{Access, Kind, Party, Region, is_device_address};
-use std::collections::BTreeSet;
-use std::ffi::c_void;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::state::memory::Allocation;
+use crate::state::pointer::{memory_type, region_of};
+use crate::state::virtual_memory::Physical;
+use crate::state::{context, ipc, pool, sync_memops};
 
 // `CUpointer_attribute`.
 const CONTEXT: u32 = 1;
@@ -39,71 +39,12 @@ const BLOCK_ID: u32 = 20;
 const IS_DECOMPRESS_CAPABLE: u32 = 21;
 const LOCALITY_DOMAIN: u32 = 22;
 
-/// The regions on which the program has set `SYNC_MEMOPS`, by start.
-static SYNCHRONOUS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
-
-pub fn forget(start: u64) {
-    SYNCHRONOUS.lock().remove(&start);
-}
-
-/// Whether a synchronous copy or fill at these addresses must have finished when its call returns.
-pub fn always_synchronizes(context: &context::Active, addresses: &[u64]) -> bool {
-    const CONTEXT_FLAG: u32 = 0x80;
-    let marked = SYNCHRONOUS.lock();
-    let is_marked =
-        |&address| context.driver.memory.find(address).is_some_and(|region| marked.contains(&region.start()));
-    !marked.is_empty() && addresses.iter().any(is_marked)
-        || context.handle.get().is_ok_and(|context| context.flags.load(Relaxed) & CONTEXT_FLAG != 0)
-}
-
-/// Whose memory an address is in. An executable graph's copies and fills must stay with the same owner.
-#[derive(Clone, Copy)]
-pub struct Home {
-    is_on_device: bool,
-    /// Of device memory that is allocated now.
-    device: Option<u32>,
-    /// Memory of a pool, or that is mapped, belongs to no context.
-    context: Option<u64>,
-}
-
-impl Home {
-    pub fn of(address: u64) -> Self {
-        let Ok(Some(region)) = region_of(address) else {
-            return Self { is_on_device: is_device_address(address), device: None, context: None };
-        };
-        let is_on_device = memory_type(&region) == super::copy::DEVICE;
-        let has_context = region.kind() == Kind::Device
-            && Allocation::starting_at(region.start()).is_some_and(|allocation| allocation.pool.is_none());
-        let owner = region.owner();
-        Self {
-            is_on_device,
-            device: is_on_device.then_some(owner.device),
-            context: has_context.then_some(owner.context),
-        }
-    }
-
-    pub fn agrees_with(self, other: Self) -> bool {
-        self.is_on_device == other.is_on_device
-            && self.device.zip(other.device).is_none_or(|(own, other)| own == other)
-            && self.context.zip(other.context).is_none_or(|(own, other)| own == other)
-    }
-}
-
-fn region_of(address: u64) -> Result<Option<Arc<Region>>> {
-    Ok(driver()?.memory.find(address).filter(|region| region.holds(address, 1)))
-}
-
-fn pool_of(region: &Region) -> Option<Arc<super::pool::Pool>> {
+fn pool_of(region: &Region) -> Option<Arc<pool::Pool>> {
     Allocation::starting_at(region.start())?.pool
 }
 
-fn memory_type(region: &Region) -> u32 {
-    let is_on_host = matches!(region.kind(), Kind::Pinned | Kind::Registered)
-        || Physical::behind(region).is_some_and(|physical| physical.is_on_host());
-    if is_on_host { super::copy::HOST } else { super::copy::DEVICE }
-}
-
-/// That of the current context's device, or with no context of the region's own.
+/// The access that the current context's device has to a region. With no current context, the region's own device is
+/// asked about.
 fn access_to(region: &Region) -> Access {
     let device =
         context::given_or_current(Handle::NULL).map_or(region.owner().device, |user| user.device as u32);
@@ -118,30 +59,36 @@ fn handle_types(region: &Region) -> i32 {
 }
 
 /// Outside any region, every attribute has its null value, but for those of a reserved range.
-fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option<&Region>) -> Result {
-    let wide = |value: &dyn Fn(&Region) -> u64| data.typed::<u64>().set(region.map_or(0, value));
-    let narrow = |value: &dyn Fn(&Region) -> u32| data.typed::<u32>().set(region.map_or(0, value));
+///
+/// # Safety
+/// `data` must be null, or a place of the attribute's type.
+unsafe fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option<&Region>) -> Result {
+    // SAFETY: the caller promises a place of the attribute's type, and each arm below uses only that one.
+    let (long, word, signed, byte) =
+        unsafe { (data.cast::<u64>(), data.cast::<u32>(), data.cast::<i32>(), data.cast::<bool>()) };
+    let wide = |value: &dyn Fn(&Region) -> u64| long.set(region.map_or(0, value));
+    let narrow = |value: &dyn Fn(&Region) -> u32| word.set(region.map_or(0, value));
     // The manual calls these booleans without giving their size. Callers pass a `bool` or a zeroed `int`.
-    let flag = |value: &dyn Fn(&Region) -> bool| data.typed::<bool>().set(region.is_some_and(value));
+    let flag = |value: &dyn Fn(&Region) -> bool| byte.set(region.is_some_and(value));
     match attribute {
         CONTEXT => wide(&|region| region.owner().context),
         MEMORY_TYPE => narrow(&memory_type),
         DEVICE_POINTER => wide(&|region| if access_to(region) == Access::None { 0 } else { address }),
         HOST_POINTER => wide(&|region| if region.is_host_visible() { address } else { 0 }),
         P2P_TOKENS => Err(report::unsupported("GPUDirect tokens are")),
-        SYNC_MEMOPS => flag(&|region| SYNCHRONOUS.lock().contains(&region.start())),
+        SYNC_MEMOPS => flag(&|region| sync_memops::is_set(region.start())),
         BUFFER_ID => wide(&Region::id),
         BLOCK_ID => {
             wide(&|region| Physical::behind(region).map_or(region.id(), |physical| physical.handle.bits()))
         }
         IS_MANAGED => narrow(&|region| (region.kind() == Kind::Managed).into()),
-        DEVICE_ORDINAL => data.typed::<i32>().set(region.map_or(-2, |region| region.owner().device as i32)),
+        DEVICE_ORDINAL => signed.set(region.map_or(-2, |region| region.owner().device as i32)),
         IS_IPC_CAPABLE => flag(&ipc::is_exportable),
         IS_RDMA_CAPABLE | IS_DECOMPRESS_CAPABLE => flag(&|_| false),
         RANGE_START | RANGE_SIZE => {
             let own = region.map_or(0..0, |region| region.start()..region.start() + region.size());
             let range = driver()?.memory.reservation(address).unwrap_or(own);
-            data.typed().set(if attribute == RANGE_START { range.start } else { range.end - range.start })
+            long.set(if attribute == RANGE_START { range.start } else { range.end - range.start })
         }
         MAPPING_BASE => wide(&Region::start),
         MAPPING_SIZE => wide(&Region::reach),
@@ -149,12 +96,12 @@ fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option<&Regio
         ALLOWED_HANDLE_TYPES => narrow(&|region| handle_types(region) as u32),
         ACCESS_FLAGS => narrow(&|region| access_to(region) as u32),
         POOL => wide(&|region| pool_of(region).map_or(0, |pool| pool.handle.bits())),
-        LOCALITY_DOMAIN => data.typed::<i32>().set(-1),
+        LOCALITY_DOMAIN => signed.set(-1),
         _ => Err(Error::INVALID_VALUE),
     }
 }
 
-pub fn get_attribute(data: Out<c_void>, attribute: u32, address: u64) -> Result {
+pub unsafe fn get_attribute(data: Out<c_void>, attribute: u32, address: u64) -> Result {
     let region = region_of(address)?;
     require(match (&region, attribute) {
         (Some(region), HOST_POINTER) => region.is_host_visible(),
@@ -163,21 +110,19 @@ pub fn get_attribute(data: Out<c_void>, attribute: u32, address: u64) -> Result 
         (None, RANGE_START | RANGE_SIZE | MAPPED) => driver()?.memory.reservation(address).is_some(),
         (None, _) => false,
     })?;
-    answer(data, attribute, address, region.as_deref())
+    // SAFETY: the manual requires a place of the attribute's type.
+    unsafe { answer(data, attribute, address, region.as_deref()) }
 }
 
-pub fn get_attributes(count: u32, attributes: In<u32>, data: In<Out<c_void>>, address: u64) -> Result {
+pub unsafe fn get_attributes(count: u32, attributes: In<u32>, data: In<Out<c_void>>, address: u64) -> Result {
     let region = region_of(address)?;
-    (0..count as usize).try_for_each(|i| answer(data.at(i)?, attributes.at(i)?, address, region.as_deref()))
+    (0..count as usize)
+        // SAFETY: the manual requires `count` attributes, each with a place of its type.
+        .try_for_each(|i| unsafe { answer(data.at(i)?, attributes.at(i)?, address, region.as_deref()) })
 }
 
 pub fn set_attribute(value: In<u8>, attribute: u32, address: u64) -> Result {
     let region = region_of(address)?.filter(|_| attribute == SYNC_MEMOPS).ok_or(Error::INVALID_VALUE)?;
-    let mut synchronous = SYNCHRONOUS.lock();
-    if value.get()? == 0 {
-        synchronous.remove(&region.start());
-    } else {
-        synchronous.insert(region.start());
-    }
+    sync_memops::set(region.start(), value.get()? != 0);
     Ok(())
 }

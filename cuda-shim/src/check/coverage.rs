@@ -1,17 +1,19 @@
 //! `--coverage` in this process: has each module counted, and keeps the file up to date.
 
-use crate::{exit, report};
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
 use options::Options;
 use options::status::News;
 use parking_lot::Mutex;
 use reports::{LineCoverage, Part, SharedFile};
 use simcore::module::{Coverage, Image};
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+
+use crate::{exit, report};
 
 #[derive(Default)]
 struct Counted {
-    /// They outlive their modules.
+    /// The counts of every image that was loaded, which outlive their modules.
     images: Vec<Arc<Coverage>>,
     /// How many points and outcomes there were, and how many had been reached, when the file was last written.
     saved: [usize; 2],

@@ -1,28 +1,31 @@
 //! This process's findings: prints each once, and keeps the reports up to date.
 
-use super::{faults, prebuilt};
-use crate::driver::driver;
-use crate::{exit, journal, report};
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
 use options::Options;
 use options::status::News;
 use parking_lot::Mutex;
 use reports::{Ledger, Part, Recorded, SharedFile};
 use simcore::check::Finding;
-use std::path::PathBuf;
-use std::sync::LazyLock;
 
-/// Further findings are only in the summary and the reports.
+use super::{aborts, prebuilt};
+use crate::driver::driver;
+use crate::{exit, journal, report};
+
+/// The most findings that are printed. Further ones are only in the summary and the reports.
 const MOST_PRINTED: usize = 100;
 
 #[derive(Default)]
 struct Findings {
     ledger: Ledger,
-    /// There is one for each `--report`.
+    /// The file of each `--report`.
     files: Vec<SharedFile>,
 }
 
 static FINDINGS: LazyLock<Mutex<Findings>> = LazyLock::new(Mutex::default);
-/// Under `cuda-sim run`, which merges it with those of the other processes.
+/// The file that this process's findings go to under `cuda-sim run`, which merges those of all processes.
 static PART: LazyLock<Option<PathBuf>> = LazyLock::new(|| Ledger::reserve(exit::status_folder()?).ok());
 
 pub fn start(options: &Options) {
@@ -90,9 +93,9 @@ pub fn refresh() {
     _ = driver().inspect(|driver| FINDINGS.lock().save(&driver.options, false));
 }
 
-/// When the process ends.
+/// Adds the errors that the program never saw, and writes the final reports and summary, when the process ends.
 pub fn finish(options: &Options) {
-    faults::take_unseen().into_iter().for_each(add);
+    aborts::take_unseen().into_iter().for_each(add);
     let mut findings = FINDINGS.lock();
     if !findings.ledger.checks.is_empty() {
         findings.save(options, true);
@@ -105,17 +108,18 @@ pub fn finish(options: &Options) {
 impl Findings {
     /// Saves what would hold if the process ended now, since it may crash.
     fn save(&mut self, options: &Options, is_over: bool) {
-        let mut ledger = self.ledger.clone();
-        for finding in faults::unseen() {
-            let suppressed = reason_to_accept(options, &finding);
-            ledger.record(finding, suppressed);
-        }
         let problem = if is_over { exit::problem() } else { Some("a process did not reach its exit") };
-        ledger.problem = problem.map(Into::into);
+        self.ledger.problem = problem.map(Into::into);
+        // The program may yet see these errors, so they go into a copy.
+        let mut ledger = Cow::Borrowed(&self.ledger);
+        for finding in aborts::unseen() {
+            let suppressed = reason_to_accept(options, &finding);
+            ledger.to_mut().record(finding, suppressed);
+        }
         PART.as_ref().inspect(|part| _ = ledger.hand_in(part));
         for (report, file) in options.reports.iter().zip(&mut self.files) {
             let path = &report.path;
-            let written = file.update(&ledger, is_over, |all| {
+            let written = file.update(&*ledger, is_over, |all| {
                 if is_over && all.open().count() > ledger.open().count() {
                     report::note(format_args!(
                         "warning: {path:?} also holds findings of other processes; delete it to start afresh"
@@ -128,5 +132,6 @@ impl Findings {
                 exit::note(News::BadOption);
             }
         }
+        self.ledger.problem = None;
     }
 }

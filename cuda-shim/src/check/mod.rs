@@ -1,5 +1,6 @@
 //! `--check` in this process: starts the checker, and checks the program's calls.
 
+mod aborts;
 pub mod coverage;
 pub mod faults;
 pub mod findings;
@@ -61,7 +62,7 @@ pub fn bad_free(address: u64) {
     find(Check::Mem, |site| explain::bad_free(&driver.memory, address, site));
 }
 
-/// One side of a copy or a fill has been refused.
+/// Reports that one side of a copy or a fill has been refused.
 pub fn bad_transfer(side: &str, place: Place, shape: Shape) {
     let Ok(driver) = driver() else { return };
     find(Check::Mem, |site| explain::bad_transfer(&driver.memory, side, place, shape, site));

@@ -1,11 +1,13 @@
 //! Driver entry point access: how `cuGetProcAddress` chooses among the variants of a function.
 
-use super::{Address, EntryPoint, table};
-use crate::error::{Error, Result, require};
-use crate::ffi::{Out, Text};
-use options::identity::CUDA_VERSION;
 use std::collections::HashMap;
 use std::sync::LazyLock;
+
+use options::identity::CUDA_VERSION;
+
+use super::{EntryPoint, table};
+use crate::error::{Error, Result, require};
+use crate::ffi::{Address, Out, Text};
 
 /// `CUdriverProcAddressQueryResult`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ macro_rules! export {
     ($symbol:ident) => {
         #[unsafe(no_mangle)]
         extern "C" fn $symbol() -> u32 {
-            $crate::entry::unfinished(stringify!($symbol))
+            $crate::boundary::unfinished(stringify!($symbol))
         }
     };
     (@ $head:tt [$($named:tt)*] $type:ty, $($rest:tt)*) => {
@@ -13,8 +13,11 @@ macro_rules! export {
     };
     (@ ($symbol:ident $per_thread:literal $function:path) [$($name:ident: $type:ty,)*]) => {
         #[unsafe(no_mangle)]
-        extern "C" fn $symbol($($name: $type),*) -> u32 {
-            $crate::entry::exported(stringify!($symbol), $per_thread, &[$(&$name),*], &|| $function($($name),*))
+        unsafe extern "C" fn $symbol($($name: $type),*) -> u32 {
+            #[allow(unused_unsafe, reason = "most entry points need no more than their parameters' types say")]
+            // SAFETY: the program passes what the manual requires, which is all that an entry point needs.
+            let body = || unsafe { $function($($name),*) };
+            $crate::boundary::exported(stringify!($symbol), $per_thread, &[$(&$name),*], &body)
         }
     };
     ($symbol:ident $($per_thread:ident)? = $function:path, $types:tt) => {
@@ -50,7 +53,7 @@ macro_rules! entry_points {
         $($($(
             #[unsafe(no_mangle)]
             extern "C" fn $absent() -> u32 {
-                use $crate::entry::{Needs, headless};
+                use $crate::boundary::{Needs, headless};
                 headless(stringify!($absent), $lacking, Needs::$needs, $crate::error::Error::$error)
             }
         )*)*)?
@@ -66,4 +69,6 @@ macro_rules! entry_points {
         ];
     };
 }
-pub(super) use {entry_point, entry_points, export};
+pub(super) use entry_point;
+pub(super) use entry_points;
+pub(super) use export;

@@ -4,13 +4,15 @@ mod calls;
 mod declarations;
 mod page;
 
-use super::log::Kind;
-use super::lookup::{Lookup, find};
-use super::table;
+use std::path::Path;
+
 use options::identity::CUDA_VERSION;
 use regex_lite::Regex;
 use simcore::device::Attribute;
-use std::path::Path;
+
+use super::lookup::{Lookup, find};
+use super::table;
+use crate::boundary::parameter::Kind;
 
 /// What the tests know of a row, beyond its symbol.
 pub struct Row {
@@ -20,7 +22,7 @@ pub struct Row {
 }
 
 pub enum Answer {
-    /// With each parameter's kind and size.
+    /// The function is implemented, and this gives each parameter's kind and size.
     Works(fn() -> Vec<(Kind, usize)>),
     Headless {
         lacking: &'static str,

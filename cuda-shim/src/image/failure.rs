@@ -1,35 +1,37 @@
 //! Why code cannot be had, as a message and a `CUresult`.
 
-use crate::error::Error;
-use crate::libraries::Library;
-use crate::{exit, report};
 use fatbin::MAX_ENTRY_BYTES;
 use options::remedy;
 use options::status::News;
 use simcore::module::{LoadError, LoadErrorKind};
 
-/// In a message about a whole module.
+use crate::error::Error;
+use crate::libraries::Library;
+use crate::{exit, report};
+
+/// The most kernels that a message about a whole module names.
 const MOST_KERNELS_NAMED: usize = 5;
 
 pub struct Failure {
-    pub(super) error: Error,
-    /// Empty where the error says it all.
-    pub(super) message: String,
+    pub error: Error,
+    /// The message to print, which is empty where the error code says it all.
+    pub message: String,
     /// Whether a GPU might have run what the simulator will not.
-    pub(super) not_simulated: bool,
+    pub not_simulated: bool,
 }
 
 impl Failure {
     /// Names the input of a link that it is about, if that has a name.
-    pub(super) fn within(mut self, name: &str) -> Self {
+    pub fn within(mut self, name: &str) -> Self {
         if !self.message.is_empty() && !name.is_empty() {
             self.message = format!("{}: {}", name.escape_debug(), self.message);
         }
         self
     }
 
-    /// For PTX that came as text. A GPU refuses it too, and programs try one target after another.
-    pub(super) fn of_wrong_target(error: fatbin::Error) -> Self {
+    /// The failure of PTX text whose target the GPU cannot run. A GPU refuses it too, and programs try one target after
+    /// another.
+    pub fn of_wrong_target(error: fatbin::Error) -> Self {
         Self { not_simulated: false, ..error.into() }
     }
 
@@ -43,12 +45,12 @@ impl Failure {
         self.error
     }
 
-    pub(super) fn of_program(error: Error, message: String) -> Self {
+    pub fn of_program(error: Error, message: String) -> Self {
         Self { error, message, not_simulated: false }
     }
 
     /// A compiler wrote the PTX of a binary image, so if that seems wrong, the fault is likely ours.
-    pub(super) fn of_ptx(error: &LoadError, is_from_binary: bool) -> Self {
+    pub fn of_ptx(error: &LoadError, is_from_binary: bool) -> Self {
         let (code, not_simulated) = match error.kind {
             LoadErrorKind::Invalid => (Error::INVALID_PTX, is_from_binary),
             LoadErrorKind::Unsupported => (Error::NOT_SUPPORTED, true),
@@ -59,8 +61,8 @@ impl Failure {
         Self { error: code, message: error.to_string(), not_simulated }
     }
 
-    /// For a whole module, whose kernels it names.
-    pub(super) fn of_image(error: &fatbin::Error, library: Option<&Library>) -> Self {
+    /// The failure of a whole module, in a message that names its kernels.
+    pub fn of_image(error: &fatbin::Error, library: Option<&Library>) -> Self {
         let (fatbin::Error::NoPtx(missing) | fatbin::Error::WrongGpu(missing)) = error else {
             let is_memory =
                 matches!(*error, fatbin::Error::TooLarge(bytes) if bytes <= MAX_ENTRY_BYTES as u64);
@@ -77,7 +79,7 @@ impl Failure {
         Self::without_ptx(&format!("load {subject}"), error, library)
     }
 
-    pub(super) fn without_ptx(action: &str, error: &fatbin::Error, library: Option<&Library>) -> Self {
+    pub fn without_ptx(action: &str, error: &fatbin::Error, library: Option<&Library>) -> Self {
         let reason = match (library, error) {
             (Some(Library { name, advice, .. }), fatbin::Error::NoPtx(_)) => {
                 format!("it is part of {name}, and {error}\n  = {advice}")

@@ -1,14 +1,17 @@
 //! `--override-ptx`: reads the files, and applies each to every module that has one of its kernels.
 
-use super::Failure;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use simcore::module::Image;
+
+use super::failure::Failure;
 use super::source::text_of;
 use crate::driver::Driver;
 use crate::error::Error;
 use crate::report;
-use simcore::module::Image;
-use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 struct Override {
     path: PathBuf,
@@ -58,7 +61,8 @@ pub fn apply(mut image: Image, driver: &Driver) -> Result<Image, Failure> {
     Ok(image)
 }
 
-/// For the end of the process: a misspelt name would otherwise pass for a test of the new kernel.
+/// Warns, when the process ends, of each override that replaced nothing. A misspelt name would otherwise pass for a
+/// test of the new kernel.
 pub fn warn_of_unused() {
     for unused in OVERRIDES.get().into_iter().flatten().flatten().filter(|file| !file.is_used.load(Relaxed)) {
         report::note(format_args!(

@@ -1,11 +1,12 @@
 //! Has NVIDIA's `tileiras` turn Tile IR into a cubin with PTX in it. New releases of cuBLAS bring their products so.
 
-use super::Failure;
-use crate::error::Error;
-use crate::libraries;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::{fs, io};
+
+use super::failure::Failure;
+use crate::error::Error;
+use crate::libraries;
 
 const COMPILER: &str = "tileiras";
 /// The newest target whose kernels need nothing from the driver. Later ones want a workspace for tensor maps.

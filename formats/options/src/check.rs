@@ -1,13 +1,14 @@
 //! The values of the options for checking.
 
-use crate::value::choice;
-use regex_lite::Regex;
-use reports::{Check, Checks};
-use reports::{Report, Suppressions};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+
+use regex_lite::Regex;
+use reports::{Check, Checks, Report, Suppressions};
+
+use crate::value::choice;
 
 /// What `--kernel` and `--launches` choose.
 #[derive(Clone, Debug, Default)]

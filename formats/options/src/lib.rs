@@ -7,18 +7,17 @@ pub mod status;
 mod tracing;
 mod value;
 
-pub use check::Selection;
-pub use tracing::Tracing;
-
-use profile::Profile;
-use reports::Checks;
-use reports::{Report, Suppressions};
-use status::News;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
+
+pub use check::Selection;
+use profile::Profile;
+use reports::{Checks, Report, Suppressions};
+use status::News;
+pub use tracing::Tracing;
 pub use value::{Engine, Simd};
 use value::{choice, count, profile, ptx_files, regex, seconds, size, switch};
 

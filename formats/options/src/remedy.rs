@@ -1,8 +1,9 @@
 //! Which compiler flag or option would let code run, for the library's messages and for `inspect`.
 
+use std::path::Path;
+
 use fatbin::{Arch, Error, Missing, NewerPtx, Variant};
 use profile::Profile;
-use std::path::Path;
 
 /// Says why an image has no PTX to run, and what to do about it.
 pub fn explain(error: &Error) -> String {

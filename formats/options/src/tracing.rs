@@ -1,10 +1,12 @@
 //! The values of the options for tracing.
 
-use crate::value::{choice, regex, switch};
-use regex_lite::Regex;
 use std::ffi::OsStr;
 use std::path::PathBuf;
+
+use regex_lite::Regex;
 use trace::event::Detail;
+
+use crate::value::{choice, regex, switch};
 
 #[derive(Clone, Debug, Default)]
 pub struct Tracing {

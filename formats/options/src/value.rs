@@ -1,11 +1,12 @@
 //! Reads the values of options. Each error says what to give instead.
 
-use profile::Profile;
-use regex_lite::Regex;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
+
+use profile::Profile;
+use regex_lite::Regex;
 
 const MOST_PROFILE_BYTES: u64 = 1 << 20;
 

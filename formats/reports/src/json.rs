@@ -1,10 +1,9 @@
 //! The JSON report. docs/checking.md has its fields.
 
-use crate::Site;
 use serde_json::{Value, json};
 
 use crate::source::main_frame;
-use crate::{Entry, Ledger};
+use crate::{Entry, Ledger, Site};
 
 fn site(site: &Site) -> Value {
     let main = main_frame(site);

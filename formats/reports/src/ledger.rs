@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::{Check, Checks, Finding};
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 use crate::text::{counted, headline, plain};
-use crate::{Part, source};
+use crate::{Check, Checks, Finding, Part, source};
 
 /// Further findings are only counted.
 const MOST_FINDINGS: usize = 1000;

@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use crate::{Kind, Site};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use crate::source::main_frame;
-use crate::{Entry, Ledger, render};
+use crate::{Entry, Kind, Ledger, Site, render};
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 

@@ -3,9 +3,10 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::{Check, Finding, Kind};
 use regex_lite::Regex;
 use serde::{Deserialize, Deserializer};
+
+use crate::{Check, Finding, Kind};
 
 const VERSION: i64 = 1;
 const MOST_BYTES: u64 = 1 << 20;

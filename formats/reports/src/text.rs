@@ -2,9 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::{Finding, Frame, Site};
-
 use crate::source::main_frame;
+use crate::{Finding, Frame, Site};
 
 /// How many frames are shown beside the main one.
 const MOST_FRAMES: usize = 6;

@@ -161,8 +161,9 @@ fn join(first: &Arc<Node>, second: &Arc<Node>) -> Arc<Node> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use std::collections::BTreeMap;
+
+    use super::*;
 
     #[test]
     fn joins_agree_with_a_plain_map() {

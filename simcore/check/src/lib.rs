@@ -22,11 +22,9 @@ use exec::Oversight;
 use launch::{KernelInfo, Launch, StreamInfo};
 use memory::{Physical, Region};
 use parking_lot::{Mutex, MutexGuard};
-use timeline::Work;
-
 pub use reports::{Check, Checks, Finding, Frame, Kind, Site};
-
 pub use subject::Subject;
+use timeline::Work;
 pub use timeline::{Order, Task, Timeline};
 pub use transfer::Planned;
 

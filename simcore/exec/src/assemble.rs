@@ -7,9 +7,9 @@ use crate::exchange::Exchange;
 use crate::lanes::Handlers;
 use crate::program::{Handler, Prologue};
 use crate::services::Service;
-use crate::{BasicBlock, Collective, Definition, Exit, Instruction, Program, Wait, WaitKind};
 use crate::{
-    access, atomic, copy, count, device_runtime, matrix, mbarrier, observe, probe, sampling, stack, tensor,
+    BasicBlock, Collective, Definition, Exit, Instruction, Program, Wait, WaitKind, access, atomic, copy,
+    count, device_runtime, matrix, mbarrier, observe, probe, sampling, stack, tensor,
 };
 
 const BAD_CALL: &str = "call through a pointer that is to no function of this module with such parameters";

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memory::{Kind, Memory, Owner};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-
 use texture::Bindings;
 
 /// Make one for each context, and anew after a reset. Dropping it frees what kernels allocated.

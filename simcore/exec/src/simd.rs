@@ -57,10 +57,11 @@ macro_rules! x86_builds {
 }
 pub(super) use x86_builds;
 
-/// An instruction set.
+/// A vector instruction set of the host.
 ///
 /// # Safety
-/// For all methods: the CPU has it. Pointers are to a register of this thread's block.
+/// Each method requires that the CPU has the set, and that a pointer is to a register of this thread's block.
+#[expect(clippy::missing_safety_doc, reason = "all methods have the contract above")]
 pub trait Isa {
     const HAS_AVX2: bool;
 

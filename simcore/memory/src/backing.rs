@@ -1,10 +1,11 @@
 //! The host memory behind a region.
 
-use super::mapping::Mirror;
-use super::{Shared, junk};
 use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
+
+use super::mapping::Mirror;
+use super::{Shared, junk};
 
 const CACHE_LINE: usize = 64;
 /// Smaller backings come from the C heap, since a process can have only so many mappings.

@@ -1,9 +1,10 @@
 //! Says in words where an address lies, for messages about bad accesses.
 
-use super::{Access, Extent, Kind, Memory, Party, Region, is_device_address};
-use crate::Provenance;
 use std::fmt;
 use std::sync::Arc;
+
+use super::{Access, Extent, Kind, Memory, Party, Region, is_device_address};
+use crate::Provenance;
 
 /// An address below this is taken for a null pointer plus an index.
 const NULL_REACH: u64 = 1 << 20;

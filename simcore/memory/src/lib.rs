@@ -16,24 +16,23 @@ mod shared;
 mod tests;
 mod zone;
 
-pub use annotations::{Annotations, Provenance, Shadow};
-pub use backing::{can_map, page_size};
-pub use buffer::{Buffer, Place, Shape};
-pub use mapping::{Charge, GRANULARITY, Physical};
-pub use region::{Kind, Owner, Pin, Region};
-pub use rights::{Access, Party, Reach, Rights};
-pub use shared::{Notes, Purpose, Shared, Ticket};
-
-pub use describe::{Relation, Whereabouts, bytes, grouped};
-
-use backing::Backing;
-use mapping::Mirror;
-use parking_lot::RwLock;
-use region::Extent;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+
+pub use annotations::{Annotations, Provenance, Shadow};
+use backing::Backing;
+pub use backing::{can_map, page_size};
+pub use buffer::{Buffer, Place, Shape};
+pub use describe::{Relation, Whereabouts, bytes, grouped};
+use mapping::Mirror;
+pub use mapping::{Charge, GRANULARITY, Physical};
+use parking_lot::RwLock;
+use region::Extent;
+pub use region::{Kind, Owner, Pin, Region};
+pub use rights::{Access, Party, Reach, Rights};
+pub use shared::{Notes, Purpose, Shared, Ticket};
 use zone::Zone;
 
 /// The ranges are fixed so that addresses repeat from run to run. They lie between AddressSanitizer's shadow

@@ -4,12 +4,13 @@
 //! page tables put physical memory there. So neighbouring mappings have contiguous backing, and two mappings of one
 //! memory are the same bytes.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::backing::Backing;
 use super::region::Extent;
 use super::{Access, Kind, Memory, MemoryError, Owner, Party, RESERVABLE_RANGE, Region, Shared, Table, junk};
 use crate::Annotations;
-use std::ops::Range;
-use std::sync::Arc;
 
 /// Physical memory and mappings come in multiples of this, as on a GPU.
 pub const GRANULARITY: u64 = 2 << 20;

@@ -1,14 +1,16 @@
 //! One allocation or mapping: its addresses, its owner, and the bytes behind it.
 
-use super::backing::{self, Backing};
-use super::{Access, Notes, Party, Purpose, Rights, Shared, junk};
-use crate::Annotations;
-use parking_lot::{RwLock, RwLockReadGuard};
 use std::io;
 use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
+
+use parking_lot::{RwLock, RwLockReadGuard};
+
+use super::backing::{self, Backing};
+use super::{Access, Notes, Party, Purpose, Rights, Shared, junk};
+use crate::Annotations;
 
 /// How long a move keeps new users of a region waiting, before it lets them pass and tries again. One of them may
 /// be what an earlier user waits for.

@@ -1,10 +1,12 @@
 //! Who may touch a region: lists of rights, and peer access between devices.
 
-use super::{Kind, Memory, Region, Table};
-use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::{Kind, Memory, Region, Table};
 
 /// Numbered as `CUmemAccess_flags`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]

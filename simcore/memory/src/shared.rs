@@ -3,13 +3,15 @@
 //! What leaves the process is a `memfd`, which has no name in the file system. It travels as a descriptor, or as a
 //! [`Ticket`] by which a process of the same user finds it under `/proc`. Its first page says what it is.
 
-use super::backing::page_size;
-use bytemuck::{Pod, Zeroable};
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::backing::page_size;
 
 const MAGIC: [u8; 8] = *b"cudasim1";
 const NAME: &std::ffi::CStr = c"cuda-sim";

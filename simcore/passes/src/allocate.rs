@@ -3,10 +3,11 @@
 //! A *temporary* dies in the block that defines it. Blocks run whole, so all share one area, and writing one needs
 //! no mask. Other registers are written under the mask, so each lane can have its own use of their storage.
 
+use ir::{Block, Class, Kernel, Reg, Registers, Terminator};
+
 use crate::calls::CallGraph;
 use crate::liveness::live_out;
 use crate::{Error, Result};
-use ir::{Block, Class, Kernel, Reg, Registers, Terminator};
 
 /// The most storage for one warp, or for the uniform registers: 131,072 words at once.
 const MAX_AREA_BYTES: u64 = 16 << 20;

@@ -1,9 +1,9 @@
 //! Which of a function's registers hold a value at the end of each block.
 
+use ir::{Block, Inst, Reg, Registers, Scope};
 use rustc_hash::FxHashSet;
 
 use crate::{Error, Result};
-use ir::{Block, Inst, Reg, Registers, Scope};
 
 /// The most for the sum of a function's live ranges, in basic blocks.
 const MAX_LIVE: usize = 1 << 26;

@@ -4,11 +4,11 @@
 //! that finish an iteration early wait there for the rest. Loops are the nested strongly connected components
 //! (Bourdoncle's weak topological order), which works for irreducible control flow too.
 
+use ir::{Block, BlockId, Terminator};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
 use crate::{Error, Result};
-use ir::{Block, BlockId, Terminator};
 
 /// Each level is another pass over the blocks inside it.
 const MAX_LOOP_DEPTH: usize = 256;

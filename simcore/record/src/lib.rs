@@ -14,13 +14,12 @@ use std::time::Instant;
 
 use launch::{KernelInfo, StreamInfo};
 use memory::{Buffer, Kind, Listener, Region};
-use parking_lot::{Mutex, MutexGuard};
-use trace::Writer;
-use trace::event::{self, Allocation, Detail, Done, Event, MemoryKind, Side, Task, Work};
-
 pub use order::{Frontier, Order};
+use parking_lot::{Mutex, MutexGuard};
 pub use recording::{KernelFacts, LaunchState, Recording};
 pub use sheet::Sheet;
+use trace::Writer;
+use trace::event::{self, Allocation, Detail, Done, Event, MemoryKind, Side, Task, Work};
 
 /// A file that a kernel was compiled from.
 pub struct Source {

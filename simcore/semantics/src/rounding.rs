@@ -3,10 +3,9 @@
 //! Results narrower than f64 are computed in f64, rounded to odd if they are inexact, and then rounded once more.
 //! An odd last bit is never mistaken for an exact value or a tie, so the second rounding is right in any mode.
 
+use ir::{Rounding, Type};
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
-
-use ir::{Rounding, Type};
 
 /// Rounds in one of the modes of IEEE 754.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use ir::CONST_WINDOW;
+use lower::{Shape, SymbolId, VariableAllocator};
+use memory::{Kind, Memory, Owner, Provenance};
 use parking_lot::{Mutex, MutexGuard};
 use ptx::SymbolKind;
 use ptx::ast::{self, StateSpace, SymbolAddress};
 use rustc_hash::FxHashMap;
-
-use ir::CONST_WINDOW;
-use lower::{Shape, SymbolId, VariableAllocator};
-use memory::{Kind, Memory, Owner, Provenance};
 
 use super::{Image, LoadError, LoadErrorKind, Variable};
 

@@ -12,17 +12,15 @@ mod view;
 
 use std::sync::Arc;
 
-use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
-
 pub use format::{Encoding, Format};
 pub use ir::texture::{Geometry, Opaque};
 pub use opaque::Declaration;
-pub use sampler::{AddressMode, Filter, Sampler};
-pub use view::{Level, View};
-
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
 pub use sample::{Detail, Request, Sampling};
+pub use sampler::{AddressMode, Filter, Sampler};
 pub use texels::Texels;
+pub use view::{Level, View};
 
 /// The four channels of a texel, as a kernel's registers hold them: integers, or the bits of floats.
 pub type Texel = [u32; 4];

@@ -1,11 +1,14 @@
 //! Finds the real functions, and stands in for `dlsym` so that a program that looks them up gets wrappers.
 
-use crate::{Compiler, Function, starts_with};
-use libc::{RTLD_DEFAULT, RTLD_LAZY, RTLD_NEXT, RTLD_NOLOAD};
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::{transmute, zeroed};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{RTLD_DEFAULT, RTLD_LAZY, RTLD_NEXT, RTLD_NOLOAD};
+
+use crate::{Compiler, Function, starts_with};
 
 type Lookup = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -92,6 +95,9 @@ fn is_ours(address: *const c_void) -> bool {
 }
 
 /// Looks in a library and its dependencies, if it is loaded.
+///
+/// # Safety
+/// Both must be C strings.
 unsafe fn in_loaded(library: *const c_char, name: *const c_char) -> Option<*mut c_void> {
     // SAFETY: both are C strings, and the program's own reference keeps the library loaded.
     unsafe {
@@ -104,6 +110,9 @@ unsafe fn in_loaded(library: *const c_char, name: *const c_char) -> Option<*mut 
 }
 
 /// A plug-in's dependencies are not in the global scope, and may be of another release than those that are.
+///
+/// # Safety
+/// `name` must be a C string.
 unsafe fn among_dependencies(caller: *const c_void, name: *const c_char) -> Option<*mut c_void> {
     // SAFETY: both are C strings.
     unsafe { in_loaded(library_at(caller)?.dli_fname, name) }
@@ -124,7 +133,7 @@ pub unsafe fn linked(compiler: Compiler, name: *const c_char, caller: *const c_v
     }
 }
 
-/// 1 is an error for both libraries.
+/// Stands in for a function whose library is not loaded. It returns 1, which is an error for both libraries.
 extern "C" fn missing(_: *mut c_void, _: c_int, _: *const *const c_char) -> c_int {
     eprintln!("cuda-sim: error: the program called NVRTC or nvJitLink, and that library is not loaded");
     1
@@ -148,7 +157,11 @@ unsafe extern "C" fn wrapped<const IS_NVRTC: bool, const SLOT: usize>(
     }
 }
 
-fn wrapper(compiler: Compiler, real: *mut c_void) -> *mut c_void {
+/// The wrapper of a compiler's function.
+///
+/// # Safety
+/// `real` must be that function, since the wrapper calls it.
+unsafe fn wrapper(compiler: Compiler, real: *mut c_void) -> *mut c_void {
     macro_rules! wrappers {
         ($($slot:literal)*) => { [[$(wrapped::<true, $slot>),*], [$(wrapped::<false, $slot>),*]] };
     }

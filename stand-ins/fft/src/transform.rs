@@ -1,15 +1,16 @@
 //! What a plan computes, on bytes in the host's memory (cuFFT manual, "Data Layout" and "Advanced Data Layout").
 //! Every precision is computed in f64, and rounded once.
 
-use crate::{Error, Result};
 use half::{bf16, f16};
 use rustfft::num_complex::Complex64;
 use rustfft::{FftDirection, FftPlanner};
 
+use crate::{Error, Result};
+
 /// More than any device has, and little enough that no index overflows.
 const MOST_ELEMENTS: u128 = 1 << 40;
 
-/// The last is the innermost. A transform of lower rank has 1 for the first.
+/// The sizes of a transform, of which the last is the innermost. One of lower rank has 1 for the first sizes.
 pub type Dimensions = [usize; 3];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,7 +61,7 @@ type Layout = (Dimensions, usize, usize);
 
 /// The input or the output.
 pub struct Side {
-    /// Of the batch, and then of each dimension. The strides are in elements.
+    /// The size of the batch, and then of each dimension. The strides that go with them are in elements.
     counts: [usize; 4],
     strides: [usize; 4],
     element_bytes: usize,
@@ -133,7 +134,7 @@ impl Transform {
         [side(0, self.kind == Kind::FromReal), side(1, self.kind == Kind::ToReal)]
     }
 
-    /// Neither direction is normalised.
+    /// Computes the transform. Neither direction is normalised.
     pub fn compute(&self, [from, to]: &[Side; 2], input: &[u8], output: &mut [u8], is_inverse: bool) {
         let ([planes, rows, length], bytes) = (self.sizes, self.precision.bytes());
         let (mut planner, direction) =

@@ -1,11 +1,14 @@
 //! The answers, from the options and the GPU's profile.
 
-use crate::ffi::{Error, Result};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use options::Options;
 use options::identity::{self, PciAddress};
 use profile::{Attribute, Profile};
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use crate::ffi::{Error, Result};
 
 struct System {
     profile: Profile,
@@ -19,7 +22,7 @@ static SYSTEM: LazyLock<Option<System>> = LazyLock::new(|| {
     let profile = options.profile();
     Some(System { count: options.gpu_count as u8, memory: options.memory(&profile), profile })
 });
-/// Each initialisation is ended by a shutdown of its own.
+/// The number of initialisations that no shutdown has ended yet.
 static USERS: AtomicU32 = AtomicU32::new(0);
 
 pub fn initialize() -> Result {

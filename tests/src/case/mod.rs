@@ -10,13 +10,12 @@ mod value;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+pub use sweep::Sweep;
+use value::Expected;
+pub use value::Type;
 
 use crate::driver::Geometry;
 use crate::outcome::Outcome;
-use value::Expected;
-
-pub use sweep::Sweep;
-pub use value::Type;
 
 #[derive(Default)]
 pub struct Case {

@@ -1,9 +1,10 @@
 //! `cuda-sim completions`: a shell's script for completing our command line.
 
+use std::io::{self, Write};
+
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
-use std::io::{self, Write};
 
 pub fn command() -> Command {
     let shell = Arg::new("shell").value_name("SHELL").value_parser(value_parser!(Shell)).required(true);

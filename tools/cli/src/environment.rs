@@ -1,15 +1,17 @@
 //! The variables that put a process tree on the simulator.
 
-use crate::frameworks;
-use crate::links::{DRIVER_NAMES, driver_folder, link, loader_can_read};
-use anyhow::{Context, Result};
-use options::Options;
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result};
+use options::Options;
+
+use crate::frameworks;
+use crate::links::{DRIVER_NAMES, driver_folder, link, loader_can_read};
 
 pub type Variables = BTreeMap<String, OsString>;
 

@@ -1,9 +1,11 @@
 //! The variables that Python frameworks need. `docs/frameworks.md` has the same table.
 
-use crate::environment::{Variables, lookup};
+use std::path::{Path, PathBuf};
+
 use options::Options;
 use simcore::check::Check;
-use std::path::{Path, PathBuf};
+
+use crate::environment::{Variables, lookup};
 
 /// Where frameworks keep compiled kernels and tuning results. Ours may hold images that no GPU can load, and a GPU's
 /// hold cubins without PTX.

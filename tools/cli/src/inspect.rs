@@ -1,5 +1,12 @@
 //! `cuda-sim inspect`: a file's kernels, and whether each can run.
 
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use fatbin::{EntryKind, ImageKind, NewerPtx};
 use options::remedy;
@@ -7,12 +14,6 @@ use serde::Serialize;
 use simcore::device::Profile;
 use simcore::memory::{Memory, Owner};
 use simcore::module::{Image, KernelInfo, Module, demangle};
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
-use std::process::ExitCode;
-use std::sync::Arc;
 
 const JSON_VERSION: u32 = 1;
 /// A pipe or device has no size to go by.

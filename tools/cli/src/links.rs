@@ -1,13 +1,15 @@
 //! The folder of links by which programs find our files under the names of NVIDIA's.
 
-use crate::smi;
-use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::smi;
 
 /// Clients open the driver by either name.
 pub const DRIVER_NAMES: [&str; 2] = ["libcuda.so.1", "libcuda.so"];

@@ -13,14 +13,15 @@ mod smi;
 mod traces;
 mod words;
 
-use anyhow::Result;
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use environment::Variables;
-use options::{Options, SPECS, Spec, status};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use environment::Variables;
+use options::{Options, SPECS, Spec, status};
 
 fn flag(name: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)

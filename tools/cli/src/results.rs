@@ -1,10 +1,11 @@
 //! Merges the findings and the coverage of a run's processes, and writes the files for them.
 
+use std::path::Path;
+use std::process::Command;
+
 use anyhow::{Context, Result};
 use options::Options;
 use reports::{Ledger, LineCoverage, Part, SharedFile};
-use std::path::Path;
-use std::process::Command;
 
 /// Forgets what the processes of an earlier `env` or bare preload put into the files of these options.
 pub fn start_afresh(options: &Options) {

@@ -1,16 +1,18 @@
 //! `cuda-sim run`: starts the program, and gives the exit status for its whole process tree.
 
-use crate::environment::Variables;
-use crate::{results, signals};
-use anyhow::{Context, Result};
-use options::Options;
-use options::status::{self, News};
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, ExitStatus};
+
+use anyhow::{Context, Result};
+use options::Options;
+use options::status::{self, News};
+
+use crate::environment::Variables;
+use crate::{results, signals};
 
 // As a shell has them.
 const CANNOT_EXECUTE: u8 = 126;

@@ -1,9 +1,10 @@
 //! Passes signals on to the program of a run, and ends as it did.
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sigset_t};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::{io, mem, ptr};
+
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sigset_t};
 
 fn signal_set(signals: &[c_int]) -> sigset_t {
     // SAFETY: `sigemptyset` initialises the set before anything else uses it.

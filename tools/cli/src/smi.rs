@@ -1,13 +1,15 @@
 //! What this program does under the name `nvidia-smi`: the listings by which scripts look for GPUs.
 
-use crate::flag;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgMatches, Command};
 use options::Options;
 use options::identity::{self, CUDA_VERSION, DRIVER_VERSION, PciAddress};
 use simcore::device::{Attribute, Profile};
-use std::io::{self, Write};
-use std::process::ExitCode;
+
+use crate::flag;
 
 pub const NAME: &str = "nvidia-smi";
 /// `nvidia-smi`'s statuses.

@@ -2,12 +2,13 @@
 
 mod common;
 
-use common::*;
-use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::LazyLock;
+
+use common::*;
+use serde_json::{Value, json};
 
 const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
 

@@ -2,14 +2,15 @@
 
 mod common;
 
-use common::*;
-use serde_json::{Value, json};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
+
+use common::*;
+use serde_json::{Value, json};
 
 static APP: LazyLock<String> = LazyLock::new(|| compile("app", "app", &[]));
 static APP_WITHOUT_PTX: LazyLock<String> =

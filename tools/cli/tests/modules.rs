@@ -2,10 +2,11 @@
 
 mod common;
 
-use common::*;
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
+
+use common::*;
 
 /// The folder whose `lib` has NVRTC and nvJitLink.
 fn compilers() -> PathBuf {

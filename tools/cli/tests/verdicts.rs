@@ -2,11 +2,12 @@
 
 mod common;
 
-use common::*;
-use serde_json::Value;
 use std::fs;
 use std::process::Command;
 use std::sync::LazyLock;
+
+use common::*;
+use serde_json::Value;
 
 static APP: LazyLock<String> = LazyLock::new(|| compile("verdicts", "verdicts", &[]));
 

@@ -9,7 +9,6 @@ use std::path::Path;
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
-
 use replay::LaunchConfig;
 pub use replay::{Limit, Placer};
 
@@ -199,7 +198,7 @@ pub struct Buffer<'a> {
 }
 
 impl Buffer<'_> {
-    /// Its address, as a kernel argument.
+    /// The buffer's address, as a kernel argument.
     pub fn argument(&self) -> Vec<u8> {
         self.address.to_le_bytes().into()
     }

@@ -1,14 +1,15 @@
 //! A graph in Graphviz's DOT language.
 
-use super::Graph;
-use super::operation::Operation;
+use std::ffi::OsStr;
+use std::fmt::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+
 use crate::error::{Error, Result};
 use crate::ffi::Text;
 use crate::handle::Handle;
 use crate::report;
-use std::ffi::OsStr;
-use std::fmt::{self, Write};
-use std::os::unix::ffi::OsStrExt;
+use crate::state::graph::Graph;
+use crate::state::graph::operation::Operation;
 
 fn describe(operation: &Operation) -> String {
     match operation {

@@ -1,38 +1,18 @@
-//! Executable graphs: the calls that instantiate, change and launch them.
+//! Graph management: the calls that instantiate, change and launch executable graphs.
 
-use super::node::{self, Parameters};
-use super::operation::{Kind, Operation};
-use super::plan::{Flaw, Plan, Step};
-use super::update::{UpdateResult, obstacle, updated};
-use super::{Graph, Node, allocation, next_id};
-
-use crate::api::stream::{self, Stream};
-use crate::error::{Error, Result, require};
-use crate::ffi::{In, Out};
-use crate::handle::{Handle, object};
-use crate::report;
-use parking_lot::Mutex;
-use simcore::device as sim;
 use std::sync::Arc;
 
-// `CUgraphInstantiate_flags`.
-const AUTO_FREE_ON_LAUNCH: u64 = 1;
-const UPLOAD: u64 = 2;
-const DEVICE_LAUNCH: u64 = 4;
-const ALL_FLAGS: u64 = 15;
-
-pub struct Exec {
-    id: u32,
-    flags: u64,
-    state: Mutex<State>,
-}
-object!(Exec, Error::INVALID_VALUE);
-
-struct State {
-    plan: Plan,
-    /// The end of its latest launch, which the next one waits for.
-    latest: Option<sim::Event>,
-}
+use super::parameters::{self, Parameters};
+use crate::error::{Error, Result, require};
+use crate::ffi::{In, Out};
+use crate::handle::Handle;
+use crate::report;
+use crate::state::graph::exec::{ALL_FLAGS, AUTO_FREE_ON_LAUNCH, DEVICE_LAUNCH, Exec, UPLOAD, plan_for};
+use crate::state::graph::operation::{Kind, Operation};
+use crate::state::graph::plan::{InstantiateError, Plan, Step};
+use crate::state::graph::update::{UpdateResult, update_error, updated};
+use crate::state::graph::{Graph, Node};
+use crate::state::stream::{self, Stream};
 
 /// `CUDA_GRAPH_INSTANTIATE_PARAMS`.
 #[derive(Clone, Copy)]
@@ -44,73 +24,37 @@ pub struct Instantiation {
     result: u32,
 }
 
-fn plan_for(graph: &Graph, flags: u64) -> Result<Plan, Flaw> {
-    let plan = Plan::new(graph)?;
-    let is_used = |condition| {
-        let uses = |step: &Step| matches!(&step.operation, Operation::Conditional(node) if Arc::ptr_eq(&node.condition, condition));
-        plan.find(&uses).is_some()
-    };
-    if !plan.conditions.iter().all(is_used) {
-        return Err(Flaw(Flaw::CONDITION_UNUSED, Handle::NULL));
-    } else if flags & DEVICE_LAUNCH != 0 {
-        check_for_device(&plan)?;
-    }
-    Ok(plan)
-}
-
-/// Checks what the manual asks of a graph that a kernel is to launch.
-fn check_for_device(plan: &Plan) -> Result<(), Flaw> {
-    let needs_host = |step: &Step| match &step.operation {
-        Operation::Copy(copy) => !copy.is_for_device(),
-        other => !matches!(other.kind(), Kind::Kernel | Kind::Memset | Kind::Graph),
-    };
-    let home = plan.find(&|step| step.context().is_some()).and_then(Step::context);
-    let is_elsewhere =
-        |step: &Step| step.context().zip(home).is_some_and(|(own, home)| !Arc::ptr_eq(own, home));
-    if let Some(step) = plan.find(&needs_host) {
-        Err(Flaw(Flaw::NODE_NOT_SUPPORTED, step.node))
-    } else if let Some(step) = plan.find(&is_elsewhere) {
-        Err(Flaw(Flaw::SEVERAL_CONTEXTS, step.node))
-    } else {
-        plan.find(&|step| step.operation.kind() != Kind::Graph)
-            .map(drop)
-            .ok_or(Flaw(Flaw::ERROR, Handle::NULL))
-    }
-}
-
-fn instantiate_noting(exec: Out<Handle<Exec>>, graph: Handle<Graph>, flags: u64, flaw: &mut Flaw) -> Result {
+fn instantiate_with_error(
+    exec: Out<Handle<Exec>>,
+    graph: Handle<Graph>,
+    flags: u64,
+    error: &mut InstantiateError,
+) -> Result {
     let graph = graph.get()?;
     require(flags <= ALL_FLAGS && !flags & (DEVICE_LAUNCH | AUTO_FREE_ON_LAUNCH) != 0)?;
     exec.set_with(|| {
-        let plan = plan_for(&graph, flags).map_err(|found| *flaw = found).or(Err(Error::INVALID_VALUE))?;
-        let mut state = graph.state.lock();
-        if state.is_capturing {
-            return Err(Error::ILLEGAL_STATE);
-        } else if state.has_memory_nodes && (state.instance.get().is_ok() || !state.parent.is_null()) {
-            return Err(Error::NOT_SUPPORTED);
-        }
-        let own = Mutex::new(State { plan, latest: None });
-        state.instance = Handle::new(Exec { id: next_id(), flags: flags & !UPLOAD, state: own });
-        Ok(state.instance)
+        let plan = plan_for(&graph, flags).map_err(|found| *error = found).or(Err(Error::INVALID_VALUE))?;
+        Exec::register(&graph, plan, flags)
     })
 }
 
 pub fn instantiate(exec: Out<Handle<Exec>>, graph: Handle<Graph>, flags: u64) -> Result {
     require(flags & UPLOAD == 0)?;
-    instantiate_noting(exec, graph, flags, &mut Flaw(0, Handle::NULL))
+    instantiate_with_error(exec, graph, flags, &mut InstantiateError(0, Handle::NULL))
 }
 
-pub fn instantiate_with_log(
+pub unsafe fn instantiate_with_log(
     exec: Out<Handle<Exec>>,
     graph: Handle<Graph>,
     error_node: Out<Handle<Node>>,
     log: Out<u8>,
     log_bytes: usize,
 ) -> Result {
-    let mut flaw = Flaw(0, Handle::NULL);
-    let result = instantiate_noting(exec, graph, 0, &mut flaw);
-    error_node.set_optional(flaw.1);
-    _ = log.set_text(log_bytes, "");
+    let mut error = InstantiateError(0, Handle::NULL);
+    let result = instantiate_with_error(exec, graph, 0, &mut error);
+    error_node.set_optional(error.1);
+    // SAFETY: the manual requires a buffer of `log_bytes` bytes.
+    _ = unsafe { log.set_text(log_bytes, "") };
     result
 }
 
@@ -119,14 +63,14 @@ pub fn instantiate_with_params(
     graph: Handle<Graph>,
     params: Out<Instantiation>,
 ) -> Result {
-    let (given, mut flaw) = (params.get()?, Flaw(Flaw::ERROR, Handle::NULL));
+    let (given, mut error) = (params.get()?, InstantiateError(InstantiateError::ERROR, Handle::NULL));
     if given.flags & UPLOAD != 0 {
         stream::resolve(given.upload_stream)?;
     }
-    let done = instantiate_noting(exec, graph, given.flags, &mut flaw);
+    let done = instantiate_with_error(exec, graph, given.flags, &mut error);
     params.set(Instantiation {
-        error_node: flaw.1,
-        result: if done.is_ok() { 0 } else { flaw.0 },
+        error_node: error.1,
+        result: if done.is_ok() { 0 } else { error.0 },
         ..given
     })?;
     done
@@ -144,7 +88,7 @@ pub fn id(exec: Handle<Exec>, id: Out<u32>) -> Result {
     id.set(exec.get()?.id)
 }
 
-/// There is nowhere to upload to.
+/// Only checks its arguments, since there is nowhere to upload a graph to.
 pub fn upload(exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
     exec.get()?;
     stream::resolve(stream)?.direct().map(drop)
@@ -152,17 +96,8 @@ pub fn upload(exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
 
 pub fn launch(exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
     let (exec, stream) = (exec.get()?, stream::resolve(stream)?);
-    let (queue, State { plan, latest }) = (stream.direct()?, &mut *exec.state.lock());
-    allocation::prepare_launch(plan, exec.flags & AUTO_FREE_ON_LAUNCH != 0)?;
-    latest.iter().try_for_each(|previous| queue.wait_for(previous))?;
-    plan.conditions.iter().try_for_each(|condition| condition.reset(queue))?;
-    plan.run(queue)?;
-    // What the launch uses must outlast the graph's destruction.
-    let held = (plan.references.clone(), plan.conditions.clone(), allocation::used_by(plan));
-    if !(held.0.is_empty() && held.1.is_empty() && held.2.is_empty()) {
-        queue.run_on_device(move |_| drop(held))?;
-    }
-    *latest = Some(queue.record()?);
+    let queue = stream.direct()?;
+    exec.launch(queue)?;
     if stream.context.driver.launches_block { report::synchronized(queue.synchronize()) } else { Ok(()) }
 }
 
@@ -170,8 +105,8 @@ pub fn update_v2(exec: Handle<Exec>, graph: Handle<Graph>, result: Out<UpdateRes
     result.set(UpdateResult::at(UpdateResult::ERROR, Handle::NULL))?;
     let (exec, graph) = (exec.get()?, graph.get()?);
     let plan = &mut exec.state.lock().plan;
-    let new =
-        plan_for(&graph, exec.flags).map_err(|Flaw(_, node)| UpdateResult::at(UpdateResult::ERROR, node));
+    let new = plan_for(&graph, exec.flags)
+        .map_err(|InstantiateError(_, node)| UpdateResult::at(UpdateResult::ERROR, node));
     *plan = new
         .and_then(|new| updated(plan, &new, exec.flags))
         .map_err(|why| result.set_optional(why))
@@ -181,7 +116,7 @@ pub fn update_v2(exec: Handle<Exec>, graph: Handle<Graph>, result: Out<UpdateRes
 
 pub fn update(exec: Handle<Exec>, graph: Handle<Graph>, node: Out<Handle<Node>>, result: Out<u32>) -> Result {
     let mut info = UpdateResult::at(UpdateResult::ERROR, Handle::NULL);
-    let done = Out::lend(&mut info, |info| update_v2(exec, graph, info));
+    let done = update_v2(exec, graph, Out::from(&mut info));
     node.set_optional(info.node);
     result.set_optional(info.result);
     done
@@ -204,7 +139,7 @@ fn replace(
     let flags = exec.get()?.flags;
     with_step(exec, node, |step| {
         let new = make(&step.operation)?;
-        require(obstacle(step, &new, flags).is_none())?;
+        require(update_error(step, &new, flags).is_none())?;
         require(!matches!(&new, Operation::Copy(copy) if !copy.is_linear()))?;
         if let Operation::Kernel(node) = &new {
             node.call.clone().admit()?;
@@ -214,12 +149,14 @@ fn replace(
     })
 }
 
-pub fn set<P: Parameters>(exec: Handle<Exec>, node: Handle<Node>, params: In<P>) -> Result {
-    set_given(exec, node, params.get()?)
+pub unsafe fn set<P: Parameters>(exec: Handle<Exec>, node: Handle<Node>, params: In<P>) -> Result {
+    // SAFETY: the manual requires the parameters to be valid for such a node.
+    unsafe { set_given(exec, node, params.get()?) }
 }
 
-pub fn set_given<P: Parameters>(exec: Handle<Exec>, node: Handle<Node>, params: P) -> Result {
-    replace(exec, node, |old| params.operation(Some(old)))
+pub unsafe fn set_given<P: Parameters>(exec: Handle<Exec>, node: Handle<Node>, params: P) -> Result {
+    // SAFETY: the manual requires the parameters to be valid for such a node.
+    replace(exec, node, |old| unsafe { params.operation(Some(old)) })
 }
 
 pub fn set_child(exec: Handle<Exec>, node: Handle<Node>, graph: Handle<Graph>) -> Result {
@@ -232,11 +169,16 @@ pub fn set_child(exec: Handle<Exec>, node: Handle<Node>, graph: Handle<Graph>) -
     })
 }
 
-pub fn set_any(exec: Handle<Exec>, node: Handle<Node>, params: In<node::AnyParameters>) -> Result {
+pub unsafe fn set_any(
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    params: In<parameters::AnyParameters>,
+) -> Result {
     let params = params.get()?;
     match params.kind()? {
-        Kind::Graph => set_child(exec, node, params.read::<node::Child>().graph),
-        _ => replace(exec, node, |old| params.operation(Some(old))),
+        Kind::Graph => set_child(exec, node, params.child().graph),
+        // SAFETY: the manual requires the parameters to be valid for such a node.
+        _ => replace(exec, node, |old| unsafe { params.operation(Some(old)) }),
     }
 }
 

@@ -1,251 +1,71 @@
-//! The parameters of each kind of node, and the calls that add a node, read them and set them.
+//! Graph management: the calls that add a node, and that read and set its parameters.
 
-use super::allocation::{self, AllocationParameters};
+use std::sync::Arc;
+
+use super::allocation::AllocationParameters;
 use super::conditional::ConditionalParameters;
-use super::operation::{Kind, Operation};
-use super::{EdgeData, Graph, Node, Nodes};
-use crate::api::context::{self, Context};
-use crate::api::copy::Copy3D;
-use crate::api::event::Event;
-use crate::api::fill::Fill;
-use crate::api::function::{self, Function};
-use crate::api::launch::{self, Arguments, AttributeValue, Extra, Given, KernelCall};
-use crate::api::library::Kernel;
+use super::parameters::{AnyParameters, Child, CopyInContext, FillInContext, Freed, KernelV2, Parameters};
+use super::{Nodes, dependencies};
 use crate::api::memory_operation::BatchParameters;
-use crate::api::stream::HostCall;
 use crate::error::{Error, Result, require};
 use crate::ffi::{In, Out};
 use crate::handle::Handle;
-use crate::report;
-use std::sync::Arc;
+use crate::state::capturing::EdgeData;
+use crate::state::context::{self, Context};
+use crate::state::graph::operation::{Kind, Operation};
+use crate::state::graph::{Graph, Node};
+use crate::state::host_function::HostParameters;
+use crate::state::launch::KernelCall;
+use crate::state::launch_attributes::AttributeValue;
 
-/// A C structure that describes one kind of node.
-pub trait Parameters: Copy {
-    /// `old` is the operation that it is to replace.
-    fn operation(self, old: Option<&Operation>) -> Result<Operation>;
-
-    /// `None` for an operation of another kind. Pointers in it last as long as the operation.
-    fn of(operation: &Operation) -> Option<Self>;
+/// The place of the union's member of type `P`.
+///
+/// # Safety
+/// `P` must be the type of one of the union's members.
+unsafe fn union_of<P>(params: Out<AnyParameters>) -> Result<Out<P>> {
+    // SAFETY: the union is inside the structure, and any bits are a value of it.
+    Ok(unsafe { params.cast::<u8>().offset(std::mem::offset_of!(AnyParameters, union))?.cast() })
 }
 
-/// `CUDA_KERNEL_NODE_PARAMS_v1`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct KernelV1 {
-    function: Handle<Function>,
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared_bytes: u32,
-    arguments: Arguments,
-    extra: Extra,
-}
-
-/// `CUDA_KERNEL_NODE_PARAMS_v2` and `_v3`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct KernelV2 {
-    v1: KernelV1,
-    kernel: Handle<Kernel>,
-    context: Handle<Context>,
-}
-
-impl Parameters for KernelV2 {
-    fn operation(self, old: Option<&Operation>) -> Result<Operation> {
-        let KernelV1 { function, grid, block, shared_bytes, arguments, extra } = self.v1;
-        let handle = if function.is_null() { Handle::from_bits(self.kernel.bits()) } else { function };
-        require(!handle.is_null())?;
-        let function = function::resolve_in(handle, || context::given_or_current(self.context)?.usable())?;
-        let attributes =
-            if let Some(Operation::Kernel(old)) = old { old.call.attributes.clone() } else { Vec::new() };
-        let call = KernelCall::new(
-            function,
-            launch::shaped(grid, block, shared_bytes),
-            attributes,
-            Given::Pointers(arguments, extra),
-        )?;
-        call.clone().admit_as_node()?;
-        Operation::kernel(call)
-    }
-
-    fn of(operation: &Operation) -> Option<Self> {
-        let Operation::Kernel(node) = operation else { return None };
-        let KernelCall { function, launch, .. } = &node.call;
-        let [grid, block] = [launch.grid, launch.block].map(|size| [size.x, size.y, size.z]);
-        let (shared_bytes, arguments) =
-            (launch.dynamic_shared_bytes, In::lasting(node.arguments.as_ptr().cast()));
-        let v1 =
-            KernelV1 { function: function.handle, grid, block, shared_bytes, arguments, extra: In::NULL };
-        Some(Self { v1, kernel: function.library_kernel(), context: function.module.context.handle })
-    }
-}
-
-impl Parameters for KernelV1 {
-    fn operation(self, old: Option<&Operation>) -> Result<Operation> {
-        KernelV2 { v1: self, kernel: Handle::NULL, context: Handle::NULL }.operation(old)
-    }
-
-    fn of(operation: &Operation) -> Option<Self> {
-        KernelV2::of(operation).map(|params| params.v1)
-    }
-}
-
-/// For a structure that the operation holds as it is.
-macro_rules! held_as_given {
-    ($type:ty, $variant:ident, |$given:ident| $make:expr, |$held:ident| $read:expr) => {
-        impl Parameters for $type {
-            fn operation(self, _: Option<&Operation>) -> Result<Operation> {
-                let $given = self;
-                $make.map(Operation::$variant)
-            }
-
-            fn of(operation: &Operation) -> Option<Self> {
-                if let Operation::$variant($held) = operation { Some($read) } else { None }
-            }
-        }
-    };
-}
-
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Recorded(pub Handle<Event>);
-
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Awaited(pub Handle<Event>);
-
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Freed(u64);
-
-held_as_given!(Copy3D, Copy, |copy| copy.check().map(|()| Box::new(copy)), |copy| **copy);
-held_as_given!(Fill, Fill, |fill| fill.check().map(|()| fill), |fill| *fill);
-held_as_given!(HostCall, Host, |call| call.check().map(|()| call), |call| *call);
-held_as_given!(Recorded, Record, |event| event.0.get().map(|_| event.0), |event| Self(*event));
-held_as_given!(Awaited, Wait, |event| event.0.get().map(|_| event.0), |event| Self(*event));
-held_as_given!(BatchParameters, Memory, |params| params.batch(), |batch| batch.parameters());
-held_as_given!(Freed, Free, |address| allocation::find(address.0), |allocation| Self(allocation.address()));
-held_as_given!(AllocationParameters, Allocate, |params| params.allocation(), |allocation| allocation
-    .parameters());
-
-/// `CUDA_MEMCPY_NODE_PARAMS`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct CopyInContext {
-    flags: [i32; 2],
-    context: Handle<Context>,
-    copy: Copy3D,
-}
-
-/// `CUDA_MEMSET_NODE_PARAMS_v2`.
-#[repr(C)]
-struct FillInContext {
-    fill: Fill,
-    context: Handle<Context>,
-}
-
-/// `CUDA_CHILD_GRAPH_NODE_PARAMS`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Child {
-    pub graph: Handle<Graph>,
-    ownership: i32,
-}
-
-impl Child {
-    fn embed_in(self, parent: &Arc<Graph>) -> Result<Operation> {
-        const CLONE: i32 = 0;
-        const MOVE: i32 = 1;
-        let graph = self.graph.get()?;
-        match self.ownership {
-            CLONE => return graph.duplicate(parent.handle).map(Operation::Child),
-            MOVE => require(parent.ancestry().all(|outer| outer.handle != self.graph))?,
-            _ => return Err(Error::INVALID_VALUE),
-        }
-        let owner = &mut graph.state.lock().parent;
-        require(owner.is_null())?;
-        *owner = parent.handle;
-        Ok(Operation::Child(Arc::clone(&graph)))
-    }
-}
-
-/// `CUgraphNodeParams`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct AnyParameters {
-    kind: u32,
-    _reserved: [u32; 3],
-    union: [u64; 30],
-}
-
-impl AnyParameters {
-    pub fn kind(&self) -> Result<Kind> {
-        match self.kind {
-            8 | 9 | 14 | 17 | 18 => Err(report::unsupported("nodes of this type are")),
-            other => Kind::from_repr(other).ok_or(Error::INVALID_VALUE),
-        }
-    }
-
-    /// The member of the union that is a `P`, which is a C structure.
-    pub fn read<P: Copy>(&self) -> P {
-        const { assert!(size_of::<P>() <= size_of::<[u64; 30]>()) };
-        // SAFETY: it fits, and any bits are a value of a C structure.
-        unsafe { self.union.as_ptr().cast::<P>().read() }
-    }
-
-    /// For the kinds of node whose parameters can be set.
-    pub fn operation(&self, old: Option<&Operation>) -> Result<Operation> {
-        match self.kind()? {
-            Kind::Kernel => self.read::<KernelV2>().operation(old),
-            Kind::Memcpy => self.read::<CopyInContext>().copy.operation(old),
-            Kind::Memset => self.read::<Fill>().operation(old),
-            Kind::Host => self.read::<HostCall>().operation(old),
-            Kind::Empty => Ok(Operation::Empty),
-            Kind::WaitEvent => self.read::<Awaited>().operation(old),
-            Kind::EventRecord => self.read::<Recorded>().operation(old),
-            Kind::BatchMemOp => self.read::<BatchParameters>().operation(old),
-            Kind::Graph | Kind::MemAlloc | Kind::MemFree | Kind::Conditional => Err(Error::NOT_SUPPORTED),
-        }
-    }
-}
-
-fn union_of<P>(params: Out<AnyParameters>) -> Result<Out<P>> {
-    Ok(params.typed::<u8>().offset(std::mem::offset_of!(AnyParameters, union))?.typed())
-}
-
-fn add_with(
+/// # Safety
+/// `after` must have `count` nodes, and `data` must be null or have as many elements.
+unsafe fn add_with(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     (after, data, count): (Nodes, In<EdgeData>, usize),
     make: impl FnOnce(&Arc<Graph>) -> Result<Operation>,
 ) -> Result {
     let graph = graph.get()?;
-    let dependencies = graph.dependencies(after, data, count)?;
+    // SAFETY: the caller promises `count` elements.
+    let dependencies = unsafe { dependencies(&graph, after, data, count) }?;
     node.set_with(|| Ok(graph.add(make(&graph)?, dependencies)?.0))
 }
 
-pub fn add<P: Parameters>(
+pub unsafe fn add<P: Parameters>(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     params: In<P>,
 ) -> Result {
-    add_given(node, graph, after, count, params.get()?)
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add_given(node, graph, after, count, params.get()?) }
 }
 
-/// For parameters that are passed by value.
-pub fn add_given<P: Parameters>(
+/// Adds a node whose parameters are passed by value.
+pub unsafe fn add_given<P: Parameters>(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     params: P,
 ) -> Result {
-    add_with(node, graph, (after, In::NULL, count), |_| params.operation(None))
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add_with(node, graph, (after, In::NULL, count), |_| params.operation(None)) }
 }
 
 /// Memory is the same from every context, so a copy or a fill needs its own only to be a valid one.
-pub fn add_in_context<P: Parameters>(
+pub unsafe fn add_in_context<P: Parameters>(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
@@ -254,36 +74,42 @@ pub fn add_in_context<P: Parameters>(
     context: Handle<Context>,
 ) -> Result {
     context::given_or_current(context)?;
-    add(node, graph, after, count, params)
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add(node, graph, after, count, params) }
 }
 
-pub fn add_empty(node: Out<Handle<Node>>, graph: Handle<Graph>, after: Nodes, count: usize) -> Result {
-    add_with(node, graph, (after, In::NULL, count), |_| Ok(Operation::Empty))
+pub unsafe fn add_empty(node: Out<Handle<Node>>, graph: Handle<Graph>, after: Nodes, count: usize) -> Result {
+    // SAFETY: the manual requires `count` dependencies.
+    unsafe { add_with(node, graph, (after, In::NULL, count), |_| Ok(Operation::Empty)) }
 }
 
-pub fn add_child(
+pub unsafe fn add_child(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     child: Handle<Graph>,
 ) -> Result {
-    add_with(node, graph, (after, In::NULL, count), |graph| {
-        Child { graph: child, ownership: 0 }.embed_in(graph)
-    })
+    // SAFETY: the manual requires `count` dependencies.
+    unsafe {
+        add_with(node, graph, (after, In::NULL, count), |graph| {
+            Child { graph: child, ownership: 0 }.embed_in(graph)
+        })
+    }
 }
 
-pub fn add_allocation(
+pub unsafe fn add_allocation(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     params: Out<AllocationParameters>,
 ) -> Result {
-    add_with(node, graph, (after, In::NULL, count), |_| AllocationParameters::allocate(params))
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add_with(node, graph, (after, In::NULL, count), |_| AllocationParameters::allocate(params)) }
 }
 
-pub fn add_any_v2(
+pub unsafe fn add_any_v2(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
@@ -292,23 +118,27 @@ pub fn add_any_v2(
     params: Out<AnyParameters>,
 ) -> Result {
     let given = params.get()?;
-    add_with(node, graph, (after, data, count), |graph| match given.kind()? {
-        Kind::Graph => given.read::<Child>().embed_in(graph),
-        Kind::MemAlloc => AllocationParameters::allocate(union_of(params)?),
-        Kind::MemFree => given.read::<Freed>().operation(None),
-        Kind::Conditional => ConditionalParameters::create(union_of(params)?, graph),
-        _ => given.operation(None),
-    })
+    // SAFETY: the manual requires `count` dependencies, and the member of the union that the kind names.
+    unsafe {
+        add_with(node, graph, (after, data, count), |graph| match given.kind()? {
+            Kind::Graph => given.child().embed_in(graph),
+            Kind::MemAlloc => AllocationParameters::allocate(union_of(params)?),
+            Kind::MemFree => given.read::<Freed>().operation(None),
+            Kind::Conditional => ConditionalParameters::create(union_of(params)?, graph),
+            _ => given.operation(None),
+        })
+    }
 }
 
-pub fn add_any(
+pub unsafe fn add_any(
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     params: Out<AnyParameters>,
 ) -> Result {
-    add_any_v2(node, graph, after, In::NULL, count, params)
+    // SAFETY: the manual requires `count` dependencies, and parameters that are valid for such a node.
+    unsafe { add_any_v2(node, graph, after, In::NULL, count, params) }
 }
 
 pub fn kind(node: Handle<Node>, kind: Out<u32>) -> Result {
@@ -328,26 +158,31 @@ pub fn get_any(node: Handle<Node>, params: Out<AnyParameters>) -> Result {
     const INVALID_OWNERSHIP: i32 = -1;
     let operation = node.operation()?;
     params.set(AnyParameters { kind: operation.kind() as u32, _reserved: [0; 3], union: [0; 30] })?;
-    match operation {
-        Operation::Kernel(_) => get::<KernelV2>(node, union_of(params)?),
-        Operation::Copy(copy) => union_of(params)?.set(CopyInContext {
-            flags: [0; 2],
-            context: crate::thread::CURRENT.get(),
-            copy: *copy,
-        }),
-        Operation::Fill(fill) => {
-            union_of(params)?.set(FillInContext { fill, context: crate::thread::CURRENT.get() })
+    // SAFETY: each arm writes the member of the union that is for its kind of node.
+    unsafe {
+        match operation {
+            Operation::Kernel(_) => get::<KernelV2>(node, union_of(params)?),
+            Operation::Copy(copy) => union_of(params)?.set(CopyInContext {
+                flags: [0; 2],
+                context: context::CURRENT.get(),
+                copy: *copy,
+            }),
+            Operation::Fill(fill) => {
+                union_of(params)?.set(FillInContext { fill, context: context::CURRENT.get() })
+            }
+            Operation::Host(_) => get::<HostParameters>(node, union_of(params)?),
+            Operation::Child(child) => {
+                union_of(params)?.set(Child { graph: child.handle, ownership: INVALID_OWNERSHIP })
+            }
+            Operation::Empty => Ok(()),
+            Operation::Wait(event) | Operation::Record(event) => union_of(params)?.set(event),
+            Operation::Allocate(_) => get::<AllocationParameters>(node, union_of(params)?),
+            Operation::Free(_) => get::<Freed>(node, union_of(params)?),
+            Operation::Memory(_) => get::<BatchParameters>(node, union_of(params)?),
+            Operation::Conditional(conditional) => {
+                union_of(params)?.set(ConditionalParameters::of(&conditional))
+            }
         }
-        Operation::Host(_) => get::<HostCall>(node, union_of(params)?),
-        Operation::Child(child) => {
-            union_of(params)?.set(Child { graph: child.handle, ownership: INVALID_OWNERSHIP })
-        }
-        Operation::Empty => Ok(()),
-        Operation::Wait(event) | Operation::Record(event) => union_of(params)?.set(event),
-        Operation::Allocate(_) => get::<AllocationParameters>(node, union_of(params)?),
-        Operation::Free(_) => get::<Freed>(node, union_of(params)?),
-        Operation::Memory(_) => get::<BatchParameters>(node, union_of(params)?),
-        Operation::Conditional(conditional) => union_of(params)?.set(conditional.parameters()),
     }
 }
 
@@ -360,19 +195,22 @@ fn replace(node: Handle<Node>, make: impl FnOnce(&Operation) -> Result<Operation
     Ok(())
 }
 
-pub fn set<P: Parameters>(node: Handle<Node>, params: In<P>) -> Result {
-    set_given(node, params.get()?)
+pub unsafe fn set<P: Parameters>(node: Handle<Node>, params: In<P>) -> Result {
+    // SAFETY: the manual requires the parameters to be valid for such a node.
+    unsafe { set_given(node, params.get()?) }
 }
 
-pub fn set_given<P: Parameters>(node: Handle<Node>, params: P) -> Result {
-    replace(node, |old| params.operation(Some(old)))
+pub unsafe fn set_given<P: Parameters>(node: Handle<Node>, params: P) -> Result {
+    // SAFETY: the manual requires the parameters to be valid for such a node.
+    replace(node, |old| unsafe { params.operation(Some(old)) })
 }
 
-pub fn set_any(node: Handle<Node>, params: In<AnyParameters>) -> Result {
+pub unsafe fn set_any(node: Handle<Node>, params: In<AnyParameters>) -> Result {
     let params = params.get()?;
     replace(node, |old| match (old, params.kind()?) {
-        (Operation::Child(_), Kind::Graph) => params.read::<Child>().embed_in(&node.graph()?),
-        _ => params.operation(Some(old)),
+        (Operation::Child(_), Kind::Graph) => params.child().embed_in(&node.graph()?),
+        // SAFETY: the manual requires the parameters to be valid for such a node.
+        _ => unsafe { params.operation(Some(old)) },
     })
 }
 

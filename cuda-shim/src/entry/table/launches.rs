@@ -1,9 +1,11 @@
 //! The entry points for functions, their launches, occupancy and tensor maps.
 
-use super::*;
-use crate::api::launch::{Arguments, Config, Extra};
-use crate::api::occupancy::SharedBytesOf;
 use simcore::tensor_map::TensorMap;
+
+use super::*;
+use crate::api::arguments::{Arguments, Extra};
+use crate::api::launch::Config;
+use crate::api::occupancy::SharedBytesOf;
 
 entry_points! {
     implemented {

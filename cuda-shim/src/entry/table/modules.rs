@@ -2,9 +2,8 @@
 
 use super::*;
 use crate::image::jit::Values;
-use crate::image::link;
 
-type Link = Handle<link::Link>;
+type Link = Handle<state::link::Link>;
 
 entry_points! {
     implemented {

@@ -1,10 +1,11 @@
 //! Calls every exported function with null and wild arguments, before and after `cuInit`.
 
+use std::env;
+use std::process::Command;
+
 use super::{Answer, Kind, table};
 use crate::entry::EntryPoint;
 use crate::error::{Error, code};
-use std::env;
-use std::process::Command;
 
 const IN_CHILD: &str = "CUDA_SIM_TEST_CALLS";
 /// More than any function has, and more than the largest structure that is passed by value.
@@ -26,7 +27,7 @@ struct Filling {
 fn invoke(entry: &EntryPoint, arguments: &[u64]) -> u32 {
     #[repr(C)]
     struct OnStack([u64; WORDS - 6]);
-    type Any = extern "C" fn(u64, u64, u64, u64, u64, u64, OnStack) -> u32;
+    type Any = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, OnStack) -> u32;
     let mut words = [0; WORDS];
     words[..arguments.len()].copy_from_slice(arguments);
     let [a, b, c, d, e, f, rest @ ..] = words;
@@ -61,7 +62,7 @@ fn make(ty: &str) -> u64 {
         _ => return 0,
     };
     // Earlier calls have left captures open, which would forbid making an array.
-    crate::thread::CAPTURE_MODE.set(2);
+    crate::state::capturing::MODE.set(2);
     let mut handle = 0_u64;
     assert_eq!(invoke(named(symbol), &[vec![&raw mut handle as u64], rest].concat()), 0, "{symbol}");
     handle
@@ -147,7 +148,8 @@ fn call_everything() {
     println!("all were called");
 }
 
-/// In a process of its own, which has not called `cuInit`, and whose exit status the library may change.
+/// The calls are made in a process of their own, which has not called `cuInit`, and whose exit status the library may
+/// change.
 #[test]
 fn no_function_crashes_or_accepts_a_wild_handle() {
     if env::var_os(IN_CHILD).is_some() {

@@ -1,15 +1,16 @@
 //! Reads the C structures and numbered constants out of this crate's source, and has a C compiler compare each with
 //! what `declarations.txt` says that it is in the toolkit's header.
 
-use super::{header, matches};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use super::{header, matches};
+
 const STRUCTURE: &str =
-    r"#\[repr\(C(?:, align\()?(\d*)\)?\)\](?:\s*#\[.*\])*\s*(?:pub\S* )?struct (\w+) \{([^}]*)\}";
+    r"#\[repr\(C(?:, align\()?(\d*)\)?\)\](?:\s*#\[.*\])*\s*(?:pub\S* )?struct (\w+)(?:<'a>)? \{([^}]*)\}";
 const ENUMERATION: &str = r"#\[repr\([iu]32\)\](?:\s*#\[.*\])*\s*(?:pub\S* )?enum \w+ \{([^}]*)\}";
 
 /// The text of each file, without its comments, by its path under `src`.
@@ -32,7 +33,7 @@ fn read_sources(root: &Path, folder: &Path, sources: &mut Sources) {
 struct Layout {
     size: usize,
     align: usize,
-    /// Each one's name, offset and size.
+    /// The name, offset and size of each field.
     fields: Vec<(String, usize, usize)>,
 }
 
@@ -44,6 +45,9 @@ fn layout(sources: &Sources, file: &str, ty: &str) -> Layout {
     {
         let element = layout(sources, file, element);
         return Layout { size: element.size * count.parse::<usize>().expect(ty), ..scalar(element.align) };
+    }
+    if ty.starts_with('*') {
+        return scalar(8);
     }
     match ty.split('<').next().unwrap() {
         "u8" | "i8" => return scalar(1),

@@ -1,10 +1,11 @@
 //! Generates the lists in `docs/driver-api.md` from the table of entry points.
 
-use super::{Answer, table};
-use crate::entry::EntryPoint;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+
+use super::{Answer, table};
+use crate::entry::EntryPoint;
 
 const MARKER: &str = "<!-- The rest is generated: CUDA_SIM_TEST_UPDATE=1 scripts/test driver_api_page -->\n";
 const WIDTH: usize = 120;

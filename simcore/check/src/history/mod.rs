@@ -7,10 +7,9 @@
 mod stamp;
 mod sweep;
 
+use ir::{Use, WARP};
 pub use stamp::{Agent, Horizon, Stamp};
 pub use sweep::Sweep;
-
-use ir::{Use, WARP};
 
 /// What whoever makes an access knows of earlier ones.
 pub trait View {

@@ -10,12 +10,11 @@ mod transfer;
 
 pub use descriptor::watch_tiles;
 pub use double::double_product;
+use ir::{SHARED_WINDOW, Space, Use, Words, is_in};
+use passes::Slot;
 pub use product::product;
 pub use quads::quad_product;
 pub use transfer::{transfer, transpose};
-
-use ir::{SHARED_WINDOW, Space, Use, Words, is_in};
-use passes::Slot;
 
 use super::address::Place;
 use super::context::{Context, Flow, RegisterFile, Trap, Warp};

@@ -8,16 +8,15 @@ mod surface;
 
 use std::sync::Arc;
 
+pub use fetch::fetch;
 use ir::{Space, Use, WARP, bits};
 use passes::Slot;
+pub use query::query;
+pub use surface::surface;
 use texture::{Declaration, Object, Opaque, Sampler, Texels, View};
 
 use super::context::{Context, Flow, RegisterFile, Trap, Warp};
 use crate::fault::FaultKind;
-
-pub use fetch::fetch;
-pub use query::query;
-pub use surface::surface;
 
 /// What a handle stands for.
 enum Named {

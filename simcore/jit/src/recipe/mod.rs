@@ -4,9 +4,9 @@ mod convert;
 mod float;
 mod integer;
 
-pub use self::float::{CANONICAL_NAN, Condition};
 use ir::{FloatMode, Pure, Relation, Rounding, Type};
 
+pub use self::float::{CANONICAL_NAN, Condition};
 use super::graph::{Graph, Lanes, Source, Value};
 use crate::vector::Op;
 

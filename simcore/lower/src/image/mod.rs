@@ -12,12 +12,11 @@ use ir::CODE_WINDOW;
 use ptx::ast::{ItemKind, Linkage, StateSpace};
 use ptx::{Symbol, SymbolKind};
 use rustc_hash::FxHashMap;
+pub use unit::Unit;
 use unit::{CODE_STRIDE, NEXT_CODE, defined_twice};
 
 use crate::supplied::is_supplied;
 use crate::{LoadError, LoadErrorKind};
-
-pub use unit::Unit;
 
 /// How the further functions start that ptxas leaves to the driver.
 const SYSTEM_CALLS: [&str; 3] = ["vfprintf", "__profile", "cnp"];

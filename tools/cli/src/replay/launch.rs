@@ -1,16 +1,18 @@
 //! Does a captured launch through the Driver API, and says how it came out.
 
-use super::Captured;
-use super::memory::Restored;
-use crate::words::printable;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use client::{Driver, Geometry, Limit, Module, Placer};
 use options::Options;
 use simcore::module::Image;
-use std::fs;
-use std::io::{self, Write};
-use std::path::Path;
 use trace::event::Kernel;
+
+use super::Captured;
+use super::memory::Restored;
+use crate::words::printable;
 
 /// Tells whether the result is the recorded one.
 pub fn run(captured: &Captured<'_>, other_driver: Option<&Path>, options: &Options) -> Result<bool> {

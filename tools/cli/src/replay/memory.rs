@@ -3,13 +3,15 @@
 //! The simulator gives each buffer its recorded address. Where one gets another, every aligned word that points into it
 //! is moved along.
 
-use super::Captured;
-use crate::words::{counted, printable};
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use client::{Driver, Module, Placer};
 use indicatif::HumanCount;
-use std::collections::BTreeMap;
 use trace::event::{Buffer, Data, MemoryKind};
+
+use super::Captured;
+use crate::words::{counted, printable};
 
 /// Any driver's allocations are aligned to this.
 const ALIGN: u64 = 256;

@@ -3,19 +3,21 @@
 mod launch;
 mod memory;
 
-use crate::environment::{self, Variables};
-use crate::traces;
-use crate::words::printable;
-use anyhow::{Context, Result, bail, ensure};
-use clap::{Arg, ArgMatches, Command, value_parser};
-use options::Options;
-use options::status::{self, News};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs, iter};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Arg, ArgMatches, Command, value_parser};
+use options::Options;
+use options::status::{self, News};
 use trace::Part;
 use trace::event::{Capture, Done, Kernel, Launch};
+
+use crate::environment::{self, Variables};
+use crate::traces;
+use crate::words::printable;
 
 /// Set in the process that does the launch. A flag would show in shells' completions, even if hidden.
 const INNER: &str = "CUDA_SIM_INTERNAL_REPLAY";

@@ -1,12 +1,14 @@
 //! Finds the lines of a kernel that waste most, and says why in plain words.
 
-use super::profile::{Place, Runs};
-use crate::words::{counted, percent};
-use indicatif::HumanCount;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+
+use indicatif::HumanCount;
 use trace::Counter;
 use trace::event::{Class, Probe, Sample, Space, Tally, Usage};
+
+use super::profile::{Place, Runs};
+use crate::words::{counted, percent};
 
 /// A line is named if it needs this many times the fewest sectors or passes,
 const LEAST_EXCESS: f64 = 1.5;

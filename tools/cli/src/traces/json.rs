@@ -1,13 +1,15 @@
 //! `trace summary --json`, which has nothing in it that changes from run to run.
 
-use super::output::Output;
-use super::profile::{self, Place};
+use std::io::Write;
+
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use std::io::Write;
 use strum::VariantArray;
 use trace::event::{Class, Kernel, Launch, Tally};
 use trace::{Counter, Counters, Part, Queued};
+
+use super::output::Output;
+use super::profile::{self, Place};
 
 /// Of this JSON, and not of the trace's files.
 const VERSION: u32 = 1;

@@ -1,11 +1,13 @@
 //! `trace export --format jsonl`: a line for each row.
 
-use super::output::Output;
-use super::rows::{self, RowSink};
-use anyhow::Result;
 use std::io::{self, Write};
+
+use anyhow::Result;
 use trace::event::{Kernel, Launch};
 use trace::{Part, Row};
+
+use super::output::Output;
+use super::rows::{self, RowSink};
 
 pub fn write(parts: &[Part], out: &mut Output<'_>) -> Result<()> {
     rows::require(parts)?;

@@ -11,13 +11,15 @@ mod report;
 mod rows;
 mod summary;
 
-use crate::flag;
-use crate::words::count_launches;
-use anyhow::{Context, Result, bail, ensure};
-use clap::{Arg, ArgMatches, Command, value_parser};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Arg, ArgMatches, Command, value_parser};
 use trace::Part;
+
+use crate::flag;
+use crate::words::count_launches;
 
 /// What every view of a trace says of its figures.
 const CAVEAT: &str = "Counters are of PTX instructions as written, not of machine code.";

@@ -1,11 +1,12 @@
 //! Where an export goes, and how it shows its progress.
 
-use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub type Output<'a> = BufWriter<&'a mut (dyn Write + Send)>;
 

@@ -1,7 +1,8 @@
 //! `trace export --format parquet`: the rows of `jsonl`, as columns.
 
-use super::output::Output;
-use super::rows::{self, RowSink};
+use std::io::Write;
+use std::rc::Rc;
+
 use anyhow::{Context, Result};
 use parquet::basic::{Compression, Encoding};
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int32Type, Int64Type};
@@ -9,10 +10,11 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnPath;
-use std::io::Write;
-use std::rc::Rc;
 use trace::event::{Access, Kernel, Launch};
 use trace::{Part, Row};
+
+use super::output::Output;
+use super::rows::{self, RowSink};
 
 /// Signed types, so that users can subtract addresses.
 const SCHEMA: &str = "message row {

@@ -1,15 +1,17 @@
 //! `trace export --format perfetto`: the timeline, in Chrome's JSON.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use trace::event::{Allocation, Event, MemoryKind, Task, Time, Work};
+use trace::{Counters, Part, Queued};
+
 use super::json::counters_json;
 use super::output::{self, Output};
 use super::profile::title;
 use crate::words::argument;
-use anyhow::Result;
-use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
-use trace::event::{Allocation, Event, MemoryKind, Task, Time, Work};
-use trace::{Counters, Part, Queued};
 
 const TIMES: &str = "times are the simulator's, not a GPU's";
 /// Streams are shown as threads, with ids above any that Linux gives.

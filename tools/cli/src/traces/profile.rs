@@ -1,11 +1,13 @@
 //! What all views of a trace share: counters summed by kernel and by line, and the names of lines and tasks.
 
-use crate::words::shortened;
-use anyhow::Result;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+
+use anyhow::Result;
 use trace::event::{Instruction, Kernel, Launch, Tally, Task, Work};
 use trace::{Counter, Counters, Part, Queued};
+
+use crate::words::shortened;
 
 /// The line that an instruction counts for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

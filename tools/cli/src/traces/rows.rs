@@ -1,10 +1,12 @@
 //! Feeds the rows of a trace to an export.
 
-use super::output::progress;
-use anyhow::{Result, ensure};
 use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
 use trace::event::{Detail, Kernel, Launch};
 use trace::{Part, Row};
+
+use super::output::progress;
 
 /// What takes the rows of a trace.
 pub trait RowSink {

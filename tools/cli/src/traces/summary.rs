@@ -1,13 +1,15 @@
 //! `trace summary`: tables for people.
 
+use std::io::Write;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use trace::{Counter, Counters, Part};
+
 use super::advice;
 use super::output::Output;
 use super::profile::{self, Runs};
 use crate::words::{count_launches, percent, printable, shortened};
-use anyhow::Result;
-use indicatif::HumanCount;
-use std::io::Write;
-use trace::{Counter, Counters, Part};
 
 pub const HEADINGS: [&str; 8] = [
     "warp instructions",

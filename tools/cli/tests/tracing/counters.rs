@@ -1,7 +1,8 @@
 //! Counters and rows.
 
-use crate::*;
 use serde_json::json;
+
+use crate::*;
 
 #[test]
 fn sectors_and_conflicts_follow_the_pattern() {

@@ -1,7 +1,8 @@
 //! A trace's files: of several processes, cut short, damaged, and from the first release.
 
-use crate::*;
 use std::os::unix::process::ExitStatusExt;
+
+use crate::*;
 
 fn script(folder: &str, options: &[&str], script: &str) -> Command {
     let mut command = cuda_sim(&["run", "--trace", folder]);

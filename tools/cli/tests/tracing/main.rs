@@ -7,11 +7,12 @@ mod files;
 mod replay;
 mod views;
 
-use common::*;
-use serde_json::Value;
 use std::fs;
 use std::process::Command;
 use std::sync::LazyLock;
+
+use common::*;
+use serde_json::Value;
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tracing");
 const PAPER: &str = concat!("--override-ptx=", env!("CARGO_MANIFEST_DIR"), "/tests/tracing/paper");

@@ -1,9 +1,10 @@
 //! What is made of a trace. `scripts/test-viewers` gives the page to a browser, and the table to DuckDB.
 
-use crate::*;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use serde_json::json;
+
+use crate::*;
 
 #[test]
 fn the_timeline_has_calls_copies_and_what_each_launch_waited_for() {

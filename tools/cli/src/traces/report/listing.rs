@@ -1,16 +1,18 @@
 //! A kernel's source and its PTX side by side, with the heat of each line.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use maud::{Markup, html};
+use trace::event::{Data, Tally};
+use trace::{Counter, Counters};
+
 use super::anchor;
 use crate::traces::advice::Advice;
 use crate::traces::profile::{self, Place, Runs};
 use crate::words::shortened;
-use anyhow::Result;
-use indicatif::HumanCount;
-use maud::{Markup, html};
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use trace::event::{Data, Tally};
-use trace::{Counter, Counters};
 
 /// Of a longer kernel, the PTX lines that ran most are shown.
 const MOST_PTX_LINES: usize = 3000;

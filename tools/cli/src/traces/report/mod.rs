@@ -4,18 +4,20 @@ mod listing;
 mod picture;
 mod timeline;
 
+use std::io::Write;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use strum::VariantArray;
+use trace::event::Class;
+use trace::{Counter, Part};
+
 use super::advice::{self, Advice, LineAccess};
 use super::output::Output;
 use super::profile::{self, Place, Runs};
 use super::summary;
 use crate::words::{argument, count_launches, percent, shortened};
-use anyhow::Result;
-use indicatif::HumanCount;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
-use std::io::Write;
-use strum::VariantArray;
-use trace::event::Class;
-use trace::{Counter, Part};
 
 /// These bound the page's size. The kernels that advice names are shown in full too.
 const MOST_KERNELS_IN_FULL: usize = 20;

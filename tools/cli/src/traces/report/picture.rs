@@ -1,8 +1,9 @@
 //! Draws one warp's access: a line from each lane to the sector or the bank that it uses.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use indicatif::HumanCount;
 use maud::{Markup, html};
-use std::collections::{BTreeMap, BTreeSet};
 use trace::event::Sample;
 
 const SECTOR_BYTES: u64 = 32;

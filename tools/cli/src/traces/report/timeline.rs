@@ -1,13 +1,15 @@
 //! Draws a process's calls and its streams over time.
 
-use crate::traces::profile::title;
-use crate::words::shortened;
-use anyhow::Result;
-use maud::{Markup, html};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+
+use anyhow::Result;
+use maud::{Markup, html};
 use trace::Part;
 use trace::event::{Event, Time, Work};
+
+use crate::traces::profile::title;
+use crate::words::shortened;
 
 /// Of more, the longest are drawn.
 const MOST_SPANS: usize = 2000;

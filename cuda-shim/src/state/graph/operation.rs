@@ -1,24 +1,26 @@
 //! What a node does, whether the program added it or a stream captured it.
 
+use std::sync::Arc;
+
+use simcore::device as sim;
+
 use super::allocation::GraphAllocation;
-use super::conditional::Conditional;
+use super::condition::Condition;
 use super::{Entry, Graph};
-use crate::api::copy::Copy3D;
-use crate::api::event::Event;
-use crate::api::fill::Fill;
-use crate::api::launch::KernelCall;
-use crate::api::memory_operation::Batch;
-use crate::api::pointer::Home;
-use crate::api::stream::HostCall;
 use crate::error::{Error, Result, require};
 use crate::handle::Handle;
-use simcore::device as sim;
-use std::sync::Arc;
+use crate::state::copy::CopyNode;
+use crate::state::event::Event;
+use crate::state::fill::Fill;
+use crate::state::host_function::HostCall;
+use crate::state::launch::KernelCall;
+use crate::state::memory_operation::Batch;
+use crate::state::pointer::Ownership;
 
 #[derive(Clone)]
 pub enum Operation {
     Kernel(Arc<KernelNode>),
-    Copy(Box<Copy3D>),
+    Copy(CopyNode),
     Fill(Fill),
     Host(HostCall),
     Child(Arc<Graph>),
@@ -31,7 +33,7 @@ pub enum Operation {
     Conditional(Arc<Conditional>),
 }
 
-/// Numbered as `CUgraphNodeType`.
+/// `CUgraphNodeType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
 #[repr(u32)]
 pub enum Kind {
@@ -79,17 +81,17 @@ impl Operation {
         }
     }
 
-    /// Of the memory that a copy or a fill names.
-    pub(super) fn homes(&self) -> Vec<Home> {
+    /// The owners of the memory that a copy or a fill names.
+    pub fn ownerships(&self) -> Vec<Ownership> {
         match self {
-            Self::Copy(copy) => copy.homes(),
-            Self::Fill(fill) => vec![fill.home()],
+            Self::Copy(copy) => copy.ownerships(),
+            Self::Fill(fill) => vec![fill.ownership()],
             _ => Vec::new(),
         }
     }
 
     /// The graphs that it owns.
-    pub(super) fn graphs(&self) -> &[Arc<Graph>] {
+    pub fn graphs(&self) -> &[Arc<Graph>] {
         match self {
             Self::Child(graph) => std::slice::from_ref(graph),
             Self::Conditional(conditional) => &conditional.bodies,
@@ -97,7 +99,7 @@ impl Operation {
         }
     }
 
-    pub(super) fn is_about_memory(&self) -> bool {
+    pub fn is_about_memory(&self) -> bool {
         match self {
             Self::Child(graph) => graph.state.lock().has_memory_nodes,
             other => matches!(other, Self::Allocate(_) | Self::Free(_)),
@@ -105,24 +107,24 @@ impl Operation {
     }
 
     /// Checks that it can be a node of `graph`, and notes there what it must.
-    pub(super) fn admit_to(&self, graph: &Arc<Graph>) -> Result {
+    pub fn admit_to(&self, graph: &Arc<Graph>) -> Result {
         // A conditional's body takes such nodes, and is refused when it is instantiated.
         let embeds = |(_, entry): &(u32, Entry)| matches!(&entry.operation, Self::Child(child) if Arc::ptr_eq(child, graph));
         if self.is_about_memory()
-            && graph.ancestry().nth(1).is_some_and(|parent| parent.entries().iter().any(embeds))
+            && graph.ancestors().nth(1).is_some_and(|parent| parent.entries().iter().any(embeds))
         {
             return Err(Error::NOT_SUPPORTED);
         }
         match self {
-            Self::Allocate(allocation) => allocation.made_in(graph),
-            Self::Free(allocation) => allocation.freed_in(graph)?,
+            Self::Allocate(allocation) => allocation.made_in(graph.id),
+            Self::Free(allocation) => allocation.freed_in(graph.id)?,
             _ => {}
         }
         Ok(())
     }
 
     /// Queues it in a stream, unless it holds graphs, which are their plan's to run.
-    pub(super) fn enqueue(&self, stream: &Arc<sim::Stream>) -> Result {
+    pub fn enqueue(&self, stream: &Arc<sim::Stream>) -> Result {
         match self {
             Self::Kernel(node) => {
                 // A reset of its context has freed the kernel's variables.
@@ -132,12 +134,35 @@ impl Operation {
             Self::Copy(copy) => copy.enqueue(stream),
             Self::Fill(fill) => fill.enqueue(stream),
             Self::Host(call) => call.enqueue(stream),
-            Self::Wait(event) => event.get()?.hold_up(stream),
+            Self::Wait(event) => event.get()?.wait_in(stream),
             Self::Record(event) => event.get()?.record_in(stream),
             Self::Allocate(allocation) => allocation.begin(),
             Self::Free(allocation) => allocation.end(),
             Self::Memory(batch) => batch.enqueue(stream),
             Self::Empty | Self::Child(_) | Self::Conditional(_) => Ok(()),
         }
+    }
+}
+
+// `CUgraphConditionalNodeType`.
+pub const IF: u32 = 0;
+pub const WHILE: u32 = 1;
+pub const SWITCH: u32 = 2;
+
+pub struct Conditional {
+    pub condition: Arc<Condition>,
+    pub kind: u32,
+    pub bodies: Vec<Arc<Graph>>,
+    /// The handles of the bodies, in an array for the program to read.
+    pub handles: Vec<Handle<Graph>>,
+}
+
+pub fn may_be_in_body(kind: Kind) -> bool {
+    matches!(kind, Kind::Kernel | Kind::Empty | Kind::Graph | Kind::Memset | Kind::Memcpy | Kind::Conditional)
+}
+
+impl Conditional {
+    pub fn can_become(&self, other: &Self) -> bool {
+        (self.kind, self.bodies.len()) == (other.kind, other.bodies.len())
     }
 }

@@ -1,15 +1,18 @@
 //! The state of an event that processes share: which recording is the latest, and which have happened.
 
-use super::ipc;
-use crate::error::Result;
-use simcore::device::{self as sim, Next};
-use simcore::memory::{Purpose, Shared, Ticket};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use simcore::device::{self as sim, Next};
+use simcore::memory::{Purpose, Shared, Ticket};
+
+use super::shared_memory;
+use crate::error::{self, Result};
+
 const SLOTS: usize = 511;
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 #[repr(C)]
 struct Counters {
@@ -25,15 +28,15 @@ pub struct SharedEvent(Arc<Shared>);
 impl SharedEvent {
     pub fn new() -> Result<Self> {
         let pages = Shared::create(size_of::<Counters>() as u64, Purpose::Event, [0; 4]);
-        Ok(Self(Arc::new(pages.map_err(ipc::cannot_share)?)))
+        Ok(Self(Arc::new(pages.map_err(shared_memory::cannot_share)?)))
     }
 
     pub fn open(ticket: &Ticket) -> Result<Self> {
-        let pages = ipc::open(ticket, Purpose::Event)?;
-        crate::error::require(pages.length() >= size_of::<Counters>() as u64).map(|()| Self(Arc::new(pages)))
+        let pages = shared_memory::open(ticket, Purpose::Event)?;
+        error::require(pages.length() >= size_of::<Counters>() as u64).map(|()| Self(Arc::new(pages)))
     }
 
-    /// Only the process that made it has one.
+    /// The ticket by which another process opens the event. Only the process that made the event has one.
     pub fn ticket(&self) -> Option<Ticket> {
         self.0.ticket().ok()
     }
@@ -62,7 +65,7 @@ impl SharedEvent {
         Ok(queued.inspect_err(|_| _ = self.slot(recording).fetch_max(recording, SeqCst))?)
     }
 
-    pub fn hold_up(&self, stream: &Arc<sim::Stream>) -> Result {
+    pub fn wait_in(&self, stream: &Arc<sim::Stream>) -> Result {
         let (event, recording) = (self.clone(), self.latest());
         let step = move |fault: Option<_>| {
             if fault.is_some() || event.has_happened(recording) { Next::Done } else { Next::Poll }
@@ -71,10 +74,10 @@ impl SharedEvent {
     }
 
     pub fn synchronize(&self) {
-        let (recording, mut nap) = (self.latest(), Duration::from_micros(10));
+        let (recording, mut sleep) = (self.latest(), Duration::from_micros(10));
         while !self.has_happened(recording) {
-            std::thread::sleep(nap);
-            nap = LONGEST_NAP.min(2 * nap);
+            std::thread::sleep(sleep);
+            sleep = LONGEST_SLEEP.min(2 * sleep);
         }
     }
 }

@@ -1,25 +1,30 @@
 //! A graph as it was when instantiated, and how a launch spreads its nodes over streams.
 
-use super::conditional::{self, Condition};
-use super::operation::{Kind, Operation};
-use super::user_object::References;
-use super::{Graph, Node};
-use crate::api::pointer::Home;
-use crate::error::Result;
-use crate::handle::Handle;
-use simcore::device::{self as sim, StreamKind};
 use std::sync::Arc;
 
+use options::status::News;
+use simcore::device::{self as sim, Next, StreamKind};
+
+use super::condition::Condition;
+use super::operation::{self, Conditional, Kind, Operation, SWITCH, WHILE};
+use super::user_object::References;
+use super::{Graph, Node};
+use crate::error::Result;
+use crate::handle::Handle;
+use crate::state::capturing;
+use crate::state::pointer::Ownership;
+use crate::{exit, report};
+
 /// Branches beyond this many share streams, since each stream with work slows the scheduler.
-const MOST_LANES: usize = 8;
+const MOST_BRANCHES: usize = 8;
 
 #[derive(Clone)]
 pub struct Plan {
-    /// In the order of their nodes' creation.
+    /// One step for each node, in the order of the nodes' creation.
     pub steps: Vec<Step>,
-    /// Of the steps, each after those that it depends on.
+    /// The indices of the steps, in a topological order.
     order: Vec<usize>,
-    /// With those of the graphs inside.
+    /// The conditional handles of the graph and of the graphs inside it.
     pub conditions: Vec<Arc<Condition>>,
     pub references: References,
 }
@@ -29,9 +34,9 @@ pub struct Step {
     pub node: Handle<Node>,
     pub operation: Operation,
     pub enabled: bool,
-    /// Of the operation's memory at instantiation, which may have been freed since.
-    pub homes: Vec<Home>,
-    /// Of the operation's graphs.
+    /// The owners of the operation's memory at instantiation. It may have been freed since.
+    pub ownerships: Vec<Ownership>,
+    /// The plans of the graphs that the operation owns.
     pub inner: Vec<Arc<Plan>>,
     pub after: Vec<usize>,
     /// Whether a step in another stream may wait for it.
@@ -39,9 +44,9 @@ pub struct Step {
 }
 
 /// Why a graph cannot be instantiated: a `CUgraphInstantiateResult`, and the node at fault.
-pub struct Flaw(pub u32, pub Handle<Node>);
+pub struct InstantiateError(pub u32, pub Handle<Node>);
 
-impl Flaw {
+impl InstantiateError {
     pub const ERROR: u32 = 1;
     const INVALID_STRUCTURE: u32 = 2;
     pub const NODE_NOT_SUPPORTED: u32 = 3;
@@ -50,14 +55,15 @@ impl Flaw {
 }
 
 impl Plan {
-    pub fn new(graph: &Graph) -> Result<Self, Flaw> {
+    pub fn new(graph: &Graph) -> Result<Self, InstantiateError> {
         let entries = graph.entries();
         let (mut conditions, mut references) = {
             let state = graph.state.lock();
             (state.conditions.clone(), state.references.clone())
         };
-        let index_of =
-            |&(number, _): &super::Dependency| entries.binary_search_by_key(&number, |entry| entry.0).ok();
+        let index_of = |&(number, _): &capturing::Dependency| {
+            entries.binary_search_by_key(&number, |entry| entry.0).ok()
+        };
         let mut steps = Vec::new();
         for (_, entry) in &entries {
             let (node, operation) = (entry.handle, entry.operation.clone());
@@ -66,18 +72,18 @@ impl Plan {
             for plan in &inner {
                 conditions.extend(plan.conditions.iter().cloned());
                 references.extend(plan.references.clone());
-                let misfit = plan.find(&|step| !conditional::may_be_in_body(step.operation.kind()));
+                let misfit = plan.find(&|step| !operation::may_be_in_body(step.operation.kind()));
                 if let Some(step) = misfit.filter(|_| operation.kind() == Kind::Conditional) {
-                    return Err(Flaw(Flaw::NODE_NOT_SUPPORTED, step.node));
+                    return Err(InstantiateError(InstantiateError::NODE_NOT_SUPPORTED, step.node));
                 }
             }
             if matches!(&operation, Operation::Kernel(node) if node.call.clone().admit().is_err()) {
-                return Err(Flaw(Flaw::ERROR, node));
+                return Err(InstantiateError(InstantiateError::ERROR, node));
             }
             let after = entry.dependencies.iter().filter_map(index_of).collect();
             steps.push(Step {
                 node,
-                homes: operation.homes(),
+                ownerships: operation.ownerships(),
                 operation,
                 enabled: true,
                 inner,
@@ -124,18 +130,18 @@ impl Plan {
         if is_one_chain {
             return self.order.iter().try_for_each(|&index| self.steps[index].run(origin));
         }
-        let mut lanes =
-            Lanes { start: origin.record()?, lanes: Vec::new(), placed: vec![None; self.steps.len()] };
-        let queued = self.order.iter().try_for_each(|&index| lanes.run(self, index, origin));
-        for lane in &lanes.lanes {
-            origin.wait_for(&lane.stream.record()?)?;
+        let mut branches =
+            Branches { start: origin.record()?, branches: Vec::new(), placed: vec![None; self.steps.len()] };
+        let queued = self.order.iter().try_for_each(|&index| branches.run(self, index, origin));
+        for branch in &branches.branches {
+            origin.wait_for(&branch.stream.record()?)?;
         }
         queued
     }
 }
 
 /// Puts each step after those that it depends on, and marks those at which branches part or meet.
-fn sort(steps: &mut [Step]) -> Result<Vec<usize>, Flaw> {
+fn sort(steps: &mut [Step]) -> Result<Vec<usize>, InstantiateError> {
     let mut dependents = vec![Vec::new(); steps.len()];
     for (index, step) in steps.iter().enumerate() {
         step.after.iter().for_each(|&before| dependents[before].push(index));
@@ -148,7 +154,7 @@ fn sort(steps: &mut [Step]) -> Result<Vec<usize>, Flaw> {
     for done in 0..steps.len() {
         let Some(&index) = order.get(done) else {
             let stuck = awaited.iter().position(|&count| count > 0).unwrap_or(0);
-            return Err(Flaw(Flaw::INVALID_STRUCTURE, steps[stuck].node));
+            return Err(InstantiateError(InstantiateError::INVALID_STRUCTURE, steps[stuck].node));
         };
         for &next in &dependents[index] {
             awaited[next] -= 1;
@@ -172,57 +178,82 @@ impl Step {
         match &self.operation {
             _ if !self.enabled => Ok(()),
             Operation::Child(_) => self.inner[0].run(stream),
-            Operation::Conditional(conditional) => conditional.enqueue(self.inner.clone(), stream),
+            Operation::Conditional(conditional) => run_conditional(conditional, self.inner.clone(), stream),
             other => other.enqueue(stream),
         }
     }
 }
 
-struct Lane {
+struct Branch {
     stream: Arc<sim::Stream>,
     last_step: usize,
 }
 
 /// The streams of one launch of a graph that branches.
-struct Lanes {
+struct Branches {
     start: sim::Event,
-    lanes: Vec<Lane>,
-    /// For each step that is queued, its lane, and its end if it forks.
+    branches: Vec<Branch>,
+    /// The branch of each step that is queued, and the event at its end if it forks.
     placed: Vec<Option<(usize, Option<sim::Event>)>>,
 }
 
-impl Lanes {
+impl Branches {
     fn run(&mut self, plan: &Plan, index: usize, origin: &sim::Stream) -> Result {
         let step = &plan.steps[index];
-        let lane = self.choose(step, index, step.context().unwrap_or(origin.context()))?;
-        let stream = &self.lanes[lane].stream;
+        let branch = self.choose(step, index, step.context().unwrap_or(origin.context()))?;
+        let stream = &self.branches[branch].stream;
         for (other, end) in step.after.iter().filter_map(|&before| self.placed[before].as_ref()) {
             match end {
-                _ if *other == lane => {}
+                _ if *other == branch => {}
                 Some(end) => stream.wait_for(end)?,
-                None => stream.wait_for(&self.lanes[*other].stream.record()?)?,
+                None => stream.wait_for(&self.branches[*other].stream.record()?)?,
             }
         }
         step.run(stream)?;
-        self.placed[index] = Some((lane, step.forks.then(|| stream.record()).transpose()?));
-        self.lanes[lane].last_step = index;
+        self.placed[index] = Some((branch, step.forks.then(|| stream.record()).transpose()?));
+        self.branches[branch].last_step = index;
         Ok(())
     }
 
-    /// The lane that ends with a step before this one, or else a new one, or else the one that was used longest ago.
+    /// The branch that ends with a step before this one, or else a new one, or else the one that was used longest ago.
     fn choose(&mut self, step: &Step, index: usize, context: &Arc<sim::Context>) -> Result<usize> {
-        let usable =
-            || (0..self.lanes.len()).filter(|&lane| Arc::ptr_eq(self.lanes[lane].stream.context(), context));
-        let continued = usable().find(|&lane| step.after.contains(&self.lanes[lane].last_step));
-        let reused = || {
-            usable().min_by_key(|&lane| self.lanes[lane].last_step).filter(|_| usable().count() >= MOST_LANES)
+        let usable = || {
+            (0..self.branches.len())
+                .filter(|&branch| Arc::ptr_eq(self.branches[branch].stream.context(), context))
         };
-        if let Some(lane) = continued.or_else(reused) {
-            return Ok(lane);
+        let continued = usable().find(|&branch| step.after.contains(&self.branches[branch].last_step));
+        let reused = || {
+            usable()
+                .min_by_key(|&branch| self.branches[branch].last_step)
+                .filter(|_| usable().count() >= MOST_BRANCHES)
+        };
+        if let Some(branch) = continued.or_else(reused) {
+            return Ok(branch);
         }
         let stream = sim::Stream::new(Arc::clone(context), StreamKind::Internal);
         stream.wait_for(&self.start)?;
-        self.lanes.push(Lane { stream, last_step: index });
-        Ok(self.lanes.len() - 1)
+        self.branches.push(Branch { stream, last_step: index });
+        Ok(self.branches.len() - 1)
     }
+}
+
+/// Queues a conditional node, which chooses among the plans of its bodies when the stream reaches it.
+fn run_conditional(conditional: &Conditional, bodies: Vec<Arc<Plan>>, stream: &Arc<sim::Stream>) -> Result {
+    let (condition, kind, mut has_run) = (Arc::clone(&conditional.condition), conditional.kind, false);
+    let inner = sim::Stream::new(Arc::clone(stream.context()), StreamKind::Internal);
+    Ok(stream.run_steps(move |fault| {
+        let value = condition.read();
+        let body = bodies.get(if kind == SWITCH { value as usize } else { usize::from(value == 0) });
+        let is_over = fault.is_some() || std::mem::replace(&mut has_run, true) && kind != WHILE;
+        let Some(body) = body.filter(|_| !is_over) else { return Next::Done };
+        body.run(&inner).and_then(|()| Ok(inner.record()?)).map_or_else(
+            |error| {
+                // No call is left to return the error from.
+                report::error(format_args!("the body of a conditional node could not be launched: {error}"));
+                exit::note(News::NotSimulated);
+                Next::Done
+            },
+            Next::After,
+        )
+    })?)
 }

@@ -1,9 +1,10 @@
 //! What the values of `CUarray_format` and `CUresourceViewFormat` mean.
 
-use crate::error::{Error, Result, require};
-use crate::report;
 use simcore::texture::Encoding::{self, *};
 use simcore::texture::Format;
+
+use crate::error::{Error, Result, require};
+use crate::report;
 
 const UNSIGNED_INT8: u32 = 0x01;
 const UNSIGNED_INT16: u32 = 0x02;

@@ -1,0 +1,25 @@
+//! The lists of access rights that pools, mappings and allocation nodes take.
+
+use simcore::memory::{self as sim, Party};
+
+use crate::error::{Error, Result};
+use crate::ffi::In;
+use crate::state::location::Location;
+
+/// `CUmemAccessDesc`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Access {
+    location: Location,
+    flags: u32,
+}
+
+/// # Safety
+/// `list` must be null, or have `count` elements.
+pub unsafe fn grants(list: In<Access>, count: usize) -> Result<Vec<(Party, sim::Access)>> {
+    let grant = |Access { location, flags }| {
+        Ok((location.party()?, sim::Access::from_repr(flags).ok_or(Error::INVALID_VALUE)?))
+    };
+    // SAFETY: the caller promises `count` elements.
+    (0..count).map(|index| grant(unsafe { list.at(index) }?)).collect()
+}

@@ -1,6 +1,7 @@
 //! `cuda-sim inspect`: a file's kernels, and whether each can run.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
@@ -15,6 +16,8 @@ use simcore::device::Profile;
 use simcore::memory::{Memory, Owner};
 use simcore::module::{Image, KernelInfo, Module, demangle};
 
+
+
 const JSON_VERSION: u32 = 1;
 /// A pipe or device has no size to go by.
 const MOST_STREAMED_BYTES: u64 = 256 << 20;
@@ -24,6 +27,7 @@ pub enum Format {
     Text,
     Json,
     Ptx,
+    Ir,
 }
 
 #[derive(Serialize)]
@@ -124,6 +128,7 @@ pub fn inspect(path: &Path, format: Format, profile: &Profile) -> Result<ExitCod
     let mut out = BufWriter::new(io::stdout().lock());
     let all_well = match format {
         Format::Ptx => print_ptx(&inputs, profile.architecture(), &mut out)?,
+        Format::Ir => print_ir(&inputs, profile, &mut out)?,
         Format::Text | Format::Json => {
             let report = Report::new(&inputs, profile);
             match format {
@@ -176,6 +181,28 @@ fn print_ptx(inputs: &[Input<'_>], gpu: u32, out: &mut impl Write) -> Result<boo
         }
     }
     Ok(all_found)
+}
+
+/// Tells whether every kernel could be lowered.
+fn print_ir(inputs: &[Input<'_>], profile: &Profile, out: &mut impl Write) -> Result<bool> {
+    let (memory, mut all_lowered) = (Arc::new(Memory::new(profile.memory())), true);
+    for (index, input) in inputs.iter().enumerate() {
+        let mut complain = |problem: &dyn Display| {
+            eprintln!("cuda-sim: error: module {index}: {problem}");
+            all_lowered = false;
+        };
+        let Ok(image) = input.link(profile.architecture()).inspect_err(|problem| complain(&problem.message)) else {
+            continue;
+        };
+        let module = Module::new(Arc::new(image), Arc::clone(&memory), Owner::default());
+        for name in module.image().kernel_names() {
+            match module.ir(name) {
+                Ok(text) => writeln!(out, "{text}")?,
+                Err(error) => complain(&error),
+            }
+        }
+    }
+    Ok(all_lowered)
 }
 
 impl KernelReport {

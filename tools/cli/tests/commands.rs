@@ -144,6 +144,17 @@ fn inspect_lists_a_programs_kernels() {
 }
 
 #[test]
+fn inspect_prints_the_ir_of_the_kernels_that_can_run() {
+    let ptx = ".version 8.0\n.target sm_80\n.address_size 64\n\
+        .entry put(.param .u64 to) {\n.reg .u64 p; .reg .u32 t;\nld.param.u64 p, [to];\nmov.u32 t, %tid.x;\n\
+        st.global.u32 [p], t;\n}\n";
+    let text = expect(&mut cuda_sim(&["inspect", "--ir", &scratch_file("put.ptx", ptx)]), 0, "");
+    assert!(text.starts_with("kernel put") && text.contains("st.global.u32 [p], t;"), "{text}");
+    assert!(text.lines().any(|line| line.starts_with("    st.global") && line.contains("%tid.x")), "{text}");
+    expect(&mut cuda_sim(&["inspect", "--ir", &APP_WITHOUT_PTX]), 1, "module 0");
+}
+
+#[test]
 fn inspect_says_why_a_kernel_cannot_run() {
     let text = expect(&mut cuda_sim(&["inspect", &APP_WITHOUT_PTX]), 1, "");
     assert!(text.contains("cannot run  answer(int*)") && text.contains("code=compute_80"), "{text}");

@@ -1,4 +1,4 @@
-//! A simulated CUDA GPU, as a safe library: its modules, streams and launches.
+//! Simulates a CUDA GPU, with its modules, streams and launches, as a safe library.
 //!
 //! It alone joins the crates in this folder. It knows nothing of the C ABI, the environment or stderr.
 

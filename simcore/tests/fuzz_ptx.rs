@@ -1,4 +1,4 @@
-//! Mutated PTX is parsed, printed and lowered, or gives an error.
+//! Checks that mutated PTX is parsed, printed and lowered, or gives an error.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ fn fuzz() -> Result<()> {
     }
     for path in files_in(&root.join("tests/spellings"), &["txt"])? {
         for mut section in spellings::read(&path)? {
-            // The mutations find the rest.
+            // A sample of the spellings is enough, since the mutations find the rest.
             section.spellings = section.spellings.into_iter().step_by(5).collect();
             modules.push(section.module(6));
         }
@@ -51,7 +51,7 @@ fn fuzz() -> Result<()> {
     .run()
 }
 
-/// A module for each kernel, without the other kernels and the comments between items.
+/// Returns a module for each kernel, without the other kernels and the comments between items.
 fn kernels_of(text: &str) -> Vec<String> {
     let Ok(mut index) = Index::new(text) else { return Vec::new() };
     index.symbols.dedup_by_key(|symbol| symbol.item);

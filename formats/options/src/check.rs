@@ -1,4 +1,4 @@
-//! The values of the options for checking.
+//! Parses the values of the options for checking.
 
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -57,7 +57,7 @@ pub fn suppressions(list: &OsStr) -> Result<Suppressions, String> {
     std::env::split_paths(list).try_for_each(|path| all.add_file(&path)).map(|()| all)
 }
 
-/// The program may change its directory before the file is written.
+/// Makes the path of an output absolute, since the program may change its directory before the file is written.
 pub fn output(path: &OsStr) -> Result<PathBuf, String> {
     let path = std::path::absolute(path).map_err(|error| error.to_string())?;
     reports::require_writable(&path).map(|()| path)

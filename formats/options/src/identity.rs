@@ -1,4 +1,4 @@
-//! What names the simulated driver and its devices, on which the Driver API, NVML and `nvidia-smi` must agree.
+//! Names the simulated driver and its devices, so that the Driver API, NVML and `nvidia-smi` agree.
 
 use profile::{Attribute, Profile};
 
@@ -7,7 +7,7 @@ pub const CUDA_VERSION: i32 = 13050;
 /// The branch of NVIDIA's driver that goes with that release.
 pub const DRIVER_VERSION: &str = "620.00";
 
-/// The index comes first, so that a short prefix tells devices apart.
+/// Returns a device's UUID. The index comes first, so that a short prefix tells devices apart.
 pub fn uuid(index: u8) -> [u8; 16] {
     let mut uuid = *b"?cuda-sim device";
     uuid[0] = index;
@@ -46,7 +46,7 @@ impl PciAddress {
         }
     }
 
-    /// The Driver API gives the domain 4 digits, and NVML 8.
+    /// Formats the address with `digits` digits of domain: the Driver API has 4, and NVML 8.
     pub fn text(self, digits: usize) -> String {
         format!("{:0digits$X}:{:02X}:{:02X}.0", self.domain, self.bus, self.device)
     }

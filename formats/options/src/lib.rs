@@ -1,4 +1,4 @@
-//! The options, defined once: the library reads each from a variable, and the command line sets that variable.
+//! Defines each option once: the library reads it from a variable, and the command line sets that variable.
 
 mod check;
 pub mod identity;
@@ -27,7 +27,7 @@ const MOST_HOST_THREADS: usize = 1024;
 /// One option. `--gpu-count` is also `CUDA_SIM_GPU_COUNT`.
 pub struct Spec {
     pub name: &'static str,
-    /// What its value is called, or `None` if it stands alone.
+    /// The name of the option's value in the help, or `None` if it takes none.
     pub value: Option<&'static str>,
     pub help: &'static str,
     apply: fn(&mut Options, &OsStr) -> Result<(), String>,
@@ -180,17 +180,17 @@ impl Spec {
         variable(self.name)
     }
 
-    /// Whether it may be given several times. Its variable joins the values with `:`.
+    /// Returns whether it may be given several times. Its variable joins the values with `:`.
     pub fn repeats(&self) -> bool {
         matches!(self.name, "log" | "override-ptx" | "check" | "suppress" | "report")
     }
 
-    /// Whether it may stand alone although it takes a value, which must then follow `=`.
+    /// Returns whether it may stand alone although it takes a value, which must then follow `=`.
     pub fn has_optional_value(&self) -> bool {
         self.name == "check"
     }
 
-    /// Whether its values are paths, and so depend on the working directory.
+    /// Returns whether its values are paths, and so depend on the working directory.
     pub fn takes_paths(&self) -> bool {
         matches!(self.value, Some("FILE" | "DIR"))
     }
@@ -204,7 +204,7 @@ pub struct Log {
 }
 
 impl Log {
-    /// For the calls that come before the other options are read. Reading those reports a bad value.
+    /// Reads `--log` alone, for the calls that come before the other options are read. Reading those reports a bad value.
     pub fn from_environment() -> Self {
         std::env::var_os(variable("log")).and_then(|value| Self::parse(&value).ok()).unwrap_or_default()
     }
@@ -219,7 +219,7 @@ impl Log {
     }
 }
 
-/// For the calls that come before the options are read.
+/// Returns whether `--trace` is set, for the calls that come before the options are read.
 pub fn asks_for_trace() -> bool {
     std::env::var_os(variable("trace")).is_some_and(|folder| !folder.is_empty())
 }
@@ -230,13 +230,13 @@ fn variable(name: &str) -> String {
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// With the text of a file for it.
+    /// The GPU's profile, and the text of a profile file that gives it.
     profile: Option<(Profile, String)>,
     memory: Option<u64>,
     host_threads: Option<usize>,
     pub gpu_count: usize,
     pub engine: Engine,
-    /// A cap: the engine uses less if the CPU has less.
+    /// The widest vectors to use. The engine uses narrower ones if the CPU lacks these.
     pub simd: Simd,
     pub kernel_timeout: Option<Duration>,
     pub require_launch: bool,
@@ -301,7 +301,7 @@ impl Options {
         Ok(options)
     }
 
-    /// What must have happened by the end for the run to count.
+    /// Returns the events that must have happened by the end for the run to succeed.
     pub fn requirements(&self) -> Vec<News> {
         let selects = !self.selection.is_everything();
         let all = [
@@ -322,12 +322,12 @@ impl Options {
         self.chosen_profile().0
     }
 
-    /// A profile file for the GPU.
+    /// Returns a profile file for the GPU.
     pub fn profile_text(&self) -> String {
         self.chosen_profile().1
     }
 
-    /// The bytes of memory for each device of the model `profile`.
+    /// Returns the bytes of memory for each device of the model `profile`.
     pub fn memory(&self, profile: &Profile) -> u64 {
         self.memory.unwrap_or(profile.memory().min(host_memory()))
     }
@@ -337,19 +337,19 @@ impl Options {
     }
 }
 
-/// Where files are kept from run to run.
+/// Returns where files are kept from run to run.
 pub fn cache_folder() -> Option<PathBuf> {
     let all = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     Some(all.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("cuda-sim"))
 }
 
-/// The bytes of RAM that the host has.
+/// Returns the bytes of RAM that the host has.
 pub fn host_memory() -> u64 {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE)) as u64 }
 }
 
-/// Whether a value of `--gpu` names a file, and so depends on the working directory.
+/// Returns whether a value of `--gpu` names a file, and so depends on the working directory.
 pub fn is_profile_file(value: &OsStr) -> bool {
     !Profile::names().iter().any(|name| value.eq_ignore_ascii_case(name))
 }

@@ -1,4 +1,4 @@
-//! Which compiler flag or option would let code run, for the library's messages and for `inspect`.
+//! Says which compiler flag or option would let code run, for the library's messages and for `inspect`.
 
 use std::path::Path;
 
@@ -30,7 +30,7 @@ pub fn explain(error: &Error) -> String {
     }
 }
 
-/// Which PTX for a newer GPU may stand for the machine code in a file. CuPy's modules choose their kernels by the version
+/// Returns which PTX for a newer GPU may stand for the machine code in a file. CuPy's modules choose their kernels by the version
 /// of the PTX, as CUB does, and NVIDIA's libraries are tested so on each built-in GPU.
 pub fn newer_ptx_in(file: &Path) -> NewerPtx {
     const LIBRARIES: [&str; 5] = ["libcublas", "libcudnn", "libcurand", "libcusolver", "libcusparse"];

@@ -1,7 +1,6 @@
-//! Exit statuses, and how the processes under `cuda-sim run` tell it what happened to them.
+//! Defines the exit statuses, and how the processes under `cuda-sim run` tell it what happened to them.
 //!
-//! `run` names a folder in a variable. A process creates an empty file there as soon as it has news, so the
-//! news survives a crash, an `_exit`, or a parent that ignores the status.
+//! `run` names a folder in a variable. A process creates an empty file there as soon as an event happens, so that the event survives a crash, an `_exit`, or a parent that ignores the status.
 
 use std::path::Path;
 
@@ -29,7 +28,7 @@ pub enum News {
     Finding,
 }
 
-/// Why a run fails although its program has not, apart from findings, and the status for that.
+/// Returns why a run fails although its program has not, apart from findings, and the status for that.
 /// `required` is from [`crate::Options::requirements`].
 pub fn problem(news: &[News], required: &[News]) -> Option<(u8, &'static str)> {
     let is_missing = |wanted| required.contains(&wanted) && !news.contains(&wanted);
@@ -54,7 +53,7 @@ pub fn problem(news: &[News], required: &[News]) -> Option<(u8, &'static str)> {
     Some((NOT_SIMULATED, problem))
 }
 
-/// The status of a run whose program has succeeded.
+/// Returns the status of a run whose program has succeeded.
 pub fn verdict(news: &[News], required: &[News]) -> u8 {
     let findings = if news.contains(&News::Finding) { FINDINGS } else { 0 };
     problem(news, required).map_or(findings, |(status, _)| status)
@@ -71,7 +70,7 @@ impl News {
         Self::Finding,
     ];
 
-    /// Failing is no error: the folder is gone once `run` has ended, and under `env` there is none.
+    /// Records the event in the run's folder. A failure is ignored: the folder is gone once `run` has ended, and under `env` there is none.
     pub fn post(self, folder: &Path) {
         _ = std::fs::File::create(folder.join(self.file_name()));
     }

@@ -1,4 +1,4 @@
-//! The values of the options for tracing.
+//! Parses the values of the options for tracing.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ pub struct Tracing {
 }
 
 impl Tracing {
-    /// Whether to keep what is done inside these named ranges.
+    /// Returns whether to keep what is done inside these named ranges.
     pub fn keeps(&self, ranges: &[String]) -> bool {
         self.range.as_ref().is_none_or(|regex| ranges.iter().any(|name| regex.is_match(name)))
     }
@@ -26,7 +26,7 @@ impl Tracing {
         self.range.is_some()
     }
 
-    /// The program may change its directory before the folder is made.
+    /// Sets the folder as an absolute path, since the program may change its directory before the folder is made.
     pub(crate) fn set_folder(&mut self, value: &OsStr) -> Result<(), String> {
         let folder = self.folder.insert(std::path::absolute(value).map_err(|error| error.to_string())?);
         if folder.exists() && !folder.is_dir() { Err("it is no folder".into()) } else { Ok(()) }

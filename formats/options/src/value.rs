@@ -27,7 +27,7 @@ pub fn profile(value: &OsStr) -> Result<(Profile, String), String> {
     Ok((Profile::parse(&text).map_err(|error| error.to_string())?, text))
 }
 
-/// The `.ptx` files in a list of folders.
+/// Returns the `.ptx` files in a list of folders.
 pub fn ptx_files(folders: &OsStr) -> Result<Vec<PathBuf>, String> {
     let mut files = Vec::new();
     for folder in std::env::split_paths(folders) {
@@ -53,7 +53,7 @@ pub fn choice<T: Copy>(value: &OsStr, choices: &[(&str, T)]) -> Result<T, String
     })
 }
 
-/// For an option that stands alone.
+/// Parses the variable of an option that takes no value.
 pub fn switch(value: &OsStr) -> Result<bool, String> {
     choice(value, &[("0", false), ("1", true)])
 }

@@ -1,4 +1,4 @@
-//! The device attributes, numbered and named as `CUdevice_attribute` has them.
+//! Lists the device attributes, numbered and named as `CUdevice_attribute` has them.
 
 use strum::{EnumCount, EnumString, FromRepr};
 

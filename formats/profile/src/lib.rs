@@ -1,4 +1,4 @@
-//! GPU models, read from TOML: the built-in ones and users' files alike.
+//! Reads GPU models from TOML, both the built-in ones and users' files.
 
 #![forbid(unsafe_code)]
 
@@ -76,7 +76,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The names that [`Self::built_in`] knows, newest GPU first. The first is the default.
+    /// Returns the names that [`Self::built_in`] knows, newest GPU first. The first is the default.
     pub fn names() -> [&'static str; 4] {
         BUILT_IN.map(|(name, _)| name)
     }
@@ -108,7 +108,7 @@ impl Profile {
         Ok(profile)
     }
 
-    /// Whether a profile file has no key at all, as after a failed download or redirection.
+    /// Returns whether a profile file has no key at all, as after a failed download or redirection.
     pub fn is_empty_file(text: &str) -> bool {
         ProfileFile::parse(text).is_ok_and(|file| file == ProfileFile::default())
     }
@@ -145,12 +145,12 @@ impl Profile {
         &self.name
     }
 
-    /// The model's memory, in bytes.
+    /// Returns the model's memory, in bytes.
     pub fn memory(&self) -> u64 {
         self.memory
     }
 
-    /// The sizes in bytes that a multiprocessor's shared memory can be set to.
+    /// Returns the sizes in bytes that a multiprocessor's shared memory can be set to.
     pub fn carveouts(&self) -> &[u32] {
         &self.carveouts
     }
@@ -159,12 +159,12 @@ impl Profile {
         self.attributes[attribute as usize - 1]
     }
 
-    /// An attribute that is a size or a count.
+    /// Returns an attribute that is a size or a count.
     pub fn limit(&self, attribute: Attribute) -> u32 {
         self.attribute(attribute).max(0) as u32
     }
 
-    /// The compute capability as PTX targets spell it: 80 for 8.0.
+    /// Returns the compute capability as PTX targets spell it: 80 for 8.0.
     pub fn architecture(&self) -> u32 {
         self.limit(Attribute::ComputeCapabilityMajor) * 10 + self.limit(Attribute::ComputeCapabilityMinor)
     }

@@ -1,4 +1,4 @@
-//! Coverage of device code by source line, and its lcov form. Counts are of threads.
+//! Sums the coverage of device code by source line, and writes it in lcov's format. Counts are of threads.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -15,7 +15,7 @@ pub struct LineCoverage(BTreeMap<String, FileCoverage>);
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct FileCoverage {
-    /// By mangled name: its first line, and its count.
+    /// Each function's first line and count, by its mangled name.
     functions: BTreeMap<String, (u32, u64)>,
     lines: BTreeMap<u32, Line>,
 }
@@ -23,7 +23,7 @@ struct FileCoverage {
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Line {
     threads: u64,
-    /// For each of its branches, how often it was taken and how often not.
+    /// How often each of the line's branches was taken, and how often not.
     branches: Vec<[u64; 2]>,
 }
 
@@ -98,7 +98,7 @@ impl LineCoverage {
 impl Part for LineCoverage {
     const EXTENSION: &str = ".coverage";
 
-    /// A line's branches are matched by their order in it.
+    /// Adds the counts of another process. A line's branches are matched by their order in it.
     fn merge(&mut self, other: Self) {
         for (file, FileCoverage { functions, lines }) in other.0 {
             let own = self.0.entry(file).or_default();

@@ -1,4 +1,4 @@
-//! What a check has found, as data.
+//! Defines findings as data, apart from how they are shown.
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoStaticStr};
@@ -94,34 +94,34 @@ impl Kind {
 pub struct Finding {
     pub kind: Kind,
     pub message: String,
-    /// Where it was seen, and then the other places that it involves.
+    /// The place where the problem was seen, and then the other places that it involves.
     pub sites: Vec<Site>,
-    /// The memory that it is in, in words.
+    /// A description of the memory that the finding is in.
     pub memory: Option<String>,
-    /// Where that was allocated and freed.
+    /// The calls that allocated and freed the memory.
     pub history: Vec<Site>,
     pub notes: Vec<String>,
-    /// Of threads, or of calls.
+    /// The number of threads, or of calls, that had the problem.
     pub count: u64,
 }
 
 /// A thread at an instruction, or a call of the host's.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Site {
-    /// What it did there, if the message does not say.
+    /// What the thread or the call did here, if the message does not say.
     pub action: Option<String>,
-    /// Demangled.
+    /// The demangled name of the kernel.
     pub kernel: Option<String>,
     pub mangled_kernel: Option<String>,
     pub block: Option<[u32; 3]>,
     pub thread: Option<[u32; 3]>,
-    /// How many threads were there, that one included.
+    /// The number of threads that were here, including `thread`.
     pub threads: Option<u64>,
     pub ptx_line: Option<u32>,
     pub instruction: Option<String>,
     /// The function of the API.
     pub call: Option<String>,
-    /// From the innermost outwards.
+    /// The call stack, from the innermost frame outwards.
     pub frames: Vec<Frame>,
 }
 
@@ -130,7 +130,7 @@ pub struct Frame {
     pub function: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
-    /// The text of that line.
+    /// The text of the frame's source line.
     pub text: Option<String>,
 }
 
@@ -139,7 +139,7 @@ impl Site {
         Self { action: Some(action.into()), ..self }
     }
 
-    /// The same for all threads, and for the copies of an unrolled line.
+    /// Returns a key that is the same for all threads, and for the copies of an unrolled line.
     fn place(&self, with_ptx_line: bool) -> String {
         let frames: Vec<_> =
             self.frames.iter().map(|frame| (&frame.function, &frame.file, frame.line)).collect();
@@ -159,7 +159,7 @@ impl Finding {
         self
     }
 
-    /// Findings with the same identity are repeats of one.
+    /// Returns a key that is equal for findings that are repeats of each other.
     pub fn identity(&self) -> String {
         let is_race = self.kind.check() == Check::Race;
         // All uses of a value that is undefined have one cause.

@@ -1,4 +1,4 @@
-//! The JSON report. docs/checking.md has its fields.
+//! Writes the JSON report. docs/checking.md has its fields.
 
 use serde_json::{Value, json};
 

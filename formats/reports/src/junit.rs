@@ -1,11 +1,11 @@
-//! The report as JUnit XML: a failed test for each finding, and a passed one for each check that has none.
+//! Writes the report as JUnit XML: a failed test for each finding, and a passed one for each check that has none.
 
 use quick_xml::escape::escape;
 
 use crate::text::{headline, plain};
 use crate::{Entry, Ledger, render};
 
-/// `outcome` is its element's name, its message and its text.
+/// Writes one test case. `outcome` is the name, the message and the text of the element inside it.
 fn case(class: &str, name: &str, outcome: Option<(&str, &str, &str)>) -> String {
     let attribute = |text: &str| escape(plain(text)).into_owned();
     let outcome = outcome.map(|(tag, message, text)| {

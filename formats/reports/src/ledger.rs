@@ -1,4 +1,4 @@
-//! The findings of a process or of a whole run, with their repeats folded.
+//! Collects the findings of a process or of a whole run, and deduplicates them.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -9,9 +9,9 @@ use strum::IntoEnumIterator;
 use crate::text::{counted, headline, plain};
 use crate::{Check, Checks, Finding, Part, source};
 
-/// Further findings are only counted.
+/// Findings beyond this many are only counted.
 const MOST_FINDINGS: usize = 1000;
-/// How many of them the summary lists.
+/// The summary lists at most this many findings.
 const MOST_LISTED: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Ledger {
     entries: Vec<Entry>,
     /// The index of each entry, by its finding's identity.
     indexes: BTreeMap<String, usize>,
-    /// The findings for which there was no room, not folded.
+    /// The number of findings for which there was no room, including repeats.
     pub omitted: u64,
     /// Why the run fails, other than by its findings.
     pub problem: Option<String>,
@@ -46,7 +46,7 @@ pub enum Recorded<'a> {
 }
 
 impl Ledger {
-    /// `suppressed` is the reason to accept it, if there is one.
+    /// Adds a finding. `suppressed` is the reason to accept it, if there is one.
     pub fn record(&mut self, mut finding: Finding, suppressed: Option<String>) -> Recorded<'_> {
         let identity = finding.identity();
         if !self.indexes.contains_key(&identity) && self.omitted == 0 {
@@ -82,12 +82,12 @@ impl Ledger {
         &self.entries
     }
 
-    /// Those that are not suppressed.
+    /// Yields the findings that are not suppressed.
     pub fn open(&self) -> impl Iterator<Item = &Finding> {
         self.entries.iter().filter(|entry| entry.suppressed.is_none()).map(|entry| &entry.finding)
     }
 
-    /// What ends a run. A clean one has none.
+    /// Returns the summary that ends a run, or `None` if the run had no findings.
     pub fn summary(&self) -> Option<String> {
         let open = self.open().count();
         let suppressed = self.entries.len() - open;
@@ -125,7 +125,7 @@ impl Ledger {
 impl Part for Ledger {
     const EXTENSION: &str = ".findings";
 
-    /// The result is in the order of places, and not in that in which processes happened to run.
+    /// Adds the findings of another process, and sorts all by place, so that the order in which processes ran does not show.
     fn merge(&mut self, other: Self) {
         self.checks = self.checks.union(other.checks);
         self.launches += other.launches;

@@ -1,5 +1,4 @@
-//! What becomes of findings and coverage: folding, suppression, merging over a process tree, and the formats for
-//! people and for CI. It knows nothing of how kernels run.
+//! Deduplicates and suppresses findings, merges them and coverage over a process tree, and formats both for people and for CI. It knows nothing of how kernels run.
 
 #![forbid(unsafe_code)]
 

@@ -1,5 +1,4 @@
-//! How processes hand in what they have: each keeps one file of each kind up to date in a common folder, so that a
-//! crash loses nothing. The folder is that of `cuda-sim run`, or else lies beside the user's file.
+//! Merges the results of processes: each keeps one file of each kind up to date in a common folder, so that a crash loses nothing. The folder is that of `cuda-sim run`, or else lies beside the user's file.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -64,7 +63,7 @@ impl SharedFile {
         _ = fs::remove_dir_all(self.folder());
     }
 
-    /// Hands in this process's part, and lets `write` make the file from all the parts.
+    /// Saves this process's part, and lets `write` make the file from all the parts.
     pub fn update<T: Part>(
         &mut self,
         part: &T,
@@ -94,7 +93,7 @@ impl SharedFile {
     }
 }
 
-/// A part that is cut short has only just been reserved, and says nothing yet.
+/// Reads a part. One that is cut short has only just been reserved, and counts as empty.
 fn read<T: Part>(path: &Path) -> io::Result<T> {
     Ok(serde_json::from_slice(&fs::read(path)?).unwrap_or_default())
 }

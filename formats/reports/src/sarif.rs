@@ -1,4 +1,4 @@
-//! The report in SARIF 2.1.0, which code scanning services read.
+//! Writes the report in SARIF 2.1.0, which code scanning services read.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::{Entry, Kind, Ledger, Site, render};
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-/// Relative to the working directory if the file is inside it, as those services want.
+/// Returns a file's URI, relative to the working directory if the file is inside it, as code scanning services want.
 fn uri(file: &str) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let path = Path::new(file).strip_prefix(here).unwrap_or(file.as_ref());
@@ -19,7 +19,7 @@ fn uri(file: &str) -> String {
     format!("{scheme}{}", utf8_percent_encode(&path.to_string_lossy(), ESCAPED_IN_PATHS))
 }
 
-/// Brackets would make a link, and braces a placeholder.
+/// Escapes a message, in which brackets would make a link, and braces a placeholder.
 fn message(text: &str) -> Value {
     let escaped = text
         .replace('\\', "\\\\")

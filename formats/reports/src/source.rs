@@ -1,4 +1,4 @@
-//! The program's source files: the text of a line, and which frame of a site is the program's own.
+//! Reads the program's source files, and finds which frame of a site is the program's own.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -11,14 +11,14 @@ const MOST_FILE_BYTES: u64 = 64 << 20;
 const MOST_LINE_CHARACTERS: usize = 200;
 const MOST_KEPT_BYTES: u64 = 4 << 20;
 
-/// Whether a file is a header of the toolkit's or of the system's.
+/// Returns whether a file is a header of the toolkit's or of the system's.
 pub fn is_library(file: &str) -> bool {
     let path = Path::new(file);
     path.starts_with("/usr/include")
         || path.is_absolute() && path.ancestors().any(|folder| folder.join("cuda_runtime.h").is_file())
 }
 
-/// The innermost frame that is the program's own. Where its sources are not to be had, that is likely the outermost.
+/// Returns the innermost frame that is the program's own. Where its sources are not to be had, that is likely the outermost.
 pub fn main_frame(site: &Site) -> Option<&Frame> {
     let with_file = || site.frames.iter().filter(|frame| frame.file.is_some());
     let own =
@@ -31,7 +31,7 @@ fn open(file: &str) -> Option<File> {
     Path::new(file).is_file().then(|| File::open(file).ok())?
 }
 
-/// As much of a file as a trace keeps.
+/// Reads as much of a file as a trace keeps.
 pub fn source_text(file: &str) -> Option<Vec<u8>> {
     let mut text = Vec::new();
     open(file)?.take(MOST_KEPT_BYTES).read_to_end(&mut text).ok().map(|_| text)

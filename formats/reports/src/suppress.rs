@@ -1,4 +1,4 @@
-//! Suppression files: the findings that a project accepts. docs/checking.md has the format.
+//! Reads suppression files, which list the findings that a project accepts. docs/checking.md has the format.
 
 use std::io::Read;
 use std::path::Path;
@@ -46,7 +46,7 @@ impl<'de> Deserialize<'de> for Pattern {
     }
 }
 
-/// Anything does where there is no pattern.
+/// Returns whether a name matches the pattern, or true if there is no pattern.
 fn any_matches<'a>(pattern: Option<&Pattern>, names: impl IntoIterator<Item = &'a String>) -> bool {
     pattern.is_none_or(|Pattern(regex)| names.into_iter().any(|name| regex.is_match(name)))
 }

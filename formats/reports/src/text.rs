@@ -1,4 +1,4 @@
-//! A finding as people read it.
+//! Renders a finding as text for people.
 
 use std::fmt::Write;
 
@@ -12,7 +12,7 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Names, paths and source lines must not steer a terminal, or start a line of their own.
+/// Replaces control characters, so that names, paths and source lines cannot steer a terminal or start a line of their own.
 pub fn plain(text: &str) -> String {
     text.replace('\t', " ").replace(
         |character: char| character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}'),
@@ -32,20 +32,20 @@ fn host_frame(frame: &Frame) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// The shortest name of a site.
+/// Returns the shortest name of a site.
 fn place(site: &Site) -> String {
     let source = main_frame(site).and_then(|frame| position(frame).or(frame.function.clone()));
     let ptx = site.ptx_line.map(|line| format!("PTX line {line}"));
     source.or(ptx).or(site.call.clone()).unwrap_or_else(|| "an unknown line".into())
 }
 
-/// Where a finding is, in one line.
+/// Returns where a finding is, in one line.
 pub fn headline(finding: &Finding) -> String {
     let site = &finding.sites[0];
     place(site) + &site.kernel.as_ref().map(|kernel| format!(" in {kernel}")).unwrap_or_default()
 }
 
-/// Who was there.
+/// Names the kernel and thread, or the host's call, at a site.
 fn actor(site: &Site) -> String {
     let Some(kernel) = &site.kernel else {
         let function =
@@ -66,7 +66,7 @@ fn actor(site: &Site) -> String {
     actor
 }
 
-/// The frames other than the main one.
+/// Returns the frames other than the main one.
 fn other_frames(site: &Site) -> Vec<String> {
     let main = main_frame(site)
         .and_then(|main| site.frames.iter().position(|frame| std::ptr::eq(frame, main)))
@@ -86,7 +86,7 @@ fn other_frames(site: &Site) -> Vec<String> {
     inner.into_iter().chain(lines).collect()
 }
 
-/// All but the prefix `cuda-sim: error: `.
+/// Renders a finding, without the prefix `cuda-sim: error: `.
 pub fn render(finding: &Finding) -> String {
     let mut lines = vec![format!("{} [{}]", finding.message, <&str>::from(finding.kind.check()))];
     let frames = |site: &Site| other_frames(site).into_iter().map(|line| format!("       {line}"));

@@ -1,4 +1,4 @@
-//! What the checks keep with a region: its shadow memory, and the calls that allocated and freed it.
+//! Attaches the checks' data to a region: its shadow memory, and the calls that allocated and freed it.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};

@@ -1,8 +1,6 @@
-//! Vector clocks over millions of threads.
+//! Implements vector clocks (Fidge and Mattern) that scale to millions of threads.
 //!
-//! Each block has one logical time. A clock says, for some blocks, up to what time the accesses of the whole block
-//! or of single threads are behind it. It is a persistent radix tree, so a clock that thousands of blocks pass on,
-//! each adding itself, costs each of them a path and not a copy.
+//! Each block has one logical time. A clock says, for some blocks, up to what time the accesses of the whole block or of single threads happen before its owner's next access. It is a persistent big-endian Patricia tree (Okasaki and Gill), so a clock that thousands of blocks pass on, each adding itself, costs each of them a path and not a copy.
 
 use std::sync::Arc;
 
@@ -13,10 +11,10 @@ use super::history::{Agent, Stamp};
 #[derive(Clone, Default)]
 pub struct Clock(Option<Arc<Node>>);
 
-/// What is known of one block.
+/// The entries of a vector clock that belong to one block.
 #[derive(Clone, Default, PartialEq)]
 pub struct Facts {
-    /// For all its threads, but not for their asynchronous copies.
+    /// This time holds for all the block's threads, but not for their asynchronous copies.
     pub all: u32,
     /// A time for each lane, sorted by agent and warp.
     rows: Vec<((Agent, u8), [u32; WARP])>,
@@ -36,7 +34,7 @@ enum Content {
 }
 
 impl Facts {
-    /// Of an access by this block.
+    /// Returns whether an access by this block happens before the clock.
     #[inline]
     pub fn covers(&self, stamp: Stamp) -> bool {
         let (agent, thread) = (stamp.agent(), stamp.thread() as usize);
@@ -68,12 +66,12 @@ impl Clock {
         Self(Some(Arc::new(Node { prefix: block, bit: 0, content: Content::Leaf(facts) })))
     }
 
-    /// All that the threads of a block have done up to a time.
+    /// Returns a clock that covers all that the threads of a block have done up to a time.
     pub fn of_block(block: u64, time: u32) -> Self {
         Self::leaf(block, Facts { all: time, rows: Vec::new() })
     }
 
-    /// All that an agent has done for some lanes of a warp.
+    /// Returns a clock that covers all that an agent has done for some lanes of a warp up to a time.
     pub fn of_lanes(block: u64, agent: Agent, warp: u32, lanes: u32, time: u32) -> Self {
         let mut times = [0; WARP];
         bits(lanes).for_each(|lane| times[lane] = time);
@@ -84,14 +82,14 @@ impl Clock {
         self.0.is_none()
     }
 
-    /// Whether it says no more than up to what time this whole block is behind.
+    /// Returns whether the clock has no entry other than one time for the whole of this block.
     pub fn is_only_of(&self, block: u64) -> bool {
         self.0.as_ref().is_none_or(|node| {
             node.prefix == block && matches!(&node.content, Content::Leaf(facts) if facts.rows.is_empty())
         })
     }
 
-    /// Whether it is the very same clock. Equal ones need not be.
+    /// Compares by pointer, so clocks that are equal but were built separately differ.
     pub fn is(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
@@ -121,7 +119,7 @@ impl Clock {
     }
 }
 
-/// Gives one of the two itself where it can, the first before the second, so that trees stay shared.
+/// Joins two trees. It returns one of the two itself where it can, the first before the second, so that nodes stay shared.
 fn join(first: &Arc<Node>, second: &Arc<Node>) -> Arc<Node> {
     if Arc::ptr_eq(first, second) {
         return Arc::clone(first);

@@ -1,4 +1,4 @@
-//! Makes findings of faults and of bad addresses.
+//! Turns faults and bad addresses into findings.
 
 use exec::{Fault, FaultKind};
 use ir::{Location, demangle};
@@ -8,7 +8,7 @@ use reports::{Finding, Frame, Kind, Site};
 
 use crate::annotations;
 
-/// A thread of a kernel, at an instruction.
+/// Describes a thread of a kernel at an instruction.
 pub(super) fn site_in_kernel(mangled: &str, location: Location, block: Dim3, thread: Dim3) -> Site {
     let frame = |(file, line)| Frame { file: Some(file), line: Some(line), ..Frame::default() };
     Site {
@@ -38,7 +38,7 @@ impl About for Finding {
     }
 }
 
-/// A finding whose message is `subject` and where `address` lies. With no kind, that decides the kind.
+/// Makes a finding whose message is `subject` followed by where `address` lies. If `kind` is `None`, the address decides it.
 pub fn at_address(kind: Option<Kind>, subject: &str, memory: &Memory, address: u64, site: Site) -> Finding {
     let whereabouts = memory.whereabouts(address);
     let kind = kind.unwrap_or(match whereabouts.relation {
@@ -53,7 +53,7 @@ pub fn at_address(kind: Option<Kind>, subject: &str, memory: &Memory, address: u
     finding
 }
 
-/// The finding for a free of what is not the start of a live allocation of that kind.
+/// Makes the finding for a free of an address that is not the start of a live allocation of that kind.
 pub fn bad_free(memory: &Memory, address: u64, site: Site) -> Finding {
     let mut finding = at_address(None, "the pointer that is freed", memory, address, site);
     if finding.kind == Kind::UseAfterFree {
@@ -66,7 +66,7 @@ pub fn bad_free(memory: &Memory, address: u64, site: Site) -> Finding {
     Finding { kind: Kind::BadFree, ..finding }
 }
 
-/// The finding for the source or the target of a copy or a fill, which is refused.
+/// Makes the finding for a copy or a fill that is refused because of its source or its target.
 pub fn bad_transfer(memory: &Memory, side: &str, place: Place, shape: Shape, site: Site) -> Finding {
     let length = place.span(shape).unwrap_or(u64::MAX);
     let subject = format!("{side} of {}", bytes(length));
@@ -97,7 +97,7 @@ pub fn leak(region: &Region) -> Option<Finding> {
     (!finding.sites.is_empty()).then_some(finding)
 }
 
-/// The finding for a fault, or `None` if the fault is the simulator's. An `assert` or a `trap` is a finding only if the program never hears of it.
+/// Makes the finding for a fault, or returns `None` if the fault is the simulator's. An `assert` or a `trap` is a finding only if no call returns its error to the program.
 pub fn fault(fault: &Fault) -> Option<Finding> {
     let kind = match fault.kind {
         FaultKind::IllegalAddress

@@ -1,7 +1,6 @@
 //! Finds the bugs that a GPU hides. docs/checking.md says what is found, and docs/architecture.md how.
 //!
-//! `timeline` orders launches, copies and fills, and `kernel` watches the threads of one launch. Both keep what they
-//! know of memory in its `shadow`.
+//! `timeline` orders launches, copies and fills, and `kernel` checks the threads of one launch. Both keep their state for each byte of memory in its `shadow`.
 
 #![forbid(unsafe_code)]
 
@@ -28,7 +27,7 @@ use timeline::Work;
 pub use timeline::{Order, Task, Timeline};
 pub use transfer::Planned;
 
-/// Says where something was done. That is slow to work out, and seldom asked.
+/// Computes the site of a call on demand, since that is slow and is seldom needed.
 pub type Witness = Arc<dyn Fn() -> Site + Send + Sync>;
 
 pub struct CheckConfig {
@@ -37,16 +36,16 @@ pub struct CheckConfig {
     pub seed: u64,
     /// Whether to check the launch of this kernel that has this number.
     pub selects: fn(&KernelInfo, u64) -> bool,
-    /// Of the call that the program's thread is in.
+    /// Captures the call that the program's thread is in.
     pub witness: fn() -> Witness,
-    /// One that repeats comes again, with the count of its repeats.
+    /// Receives each finding. A finding that repeats comes again, with the count of its repeats.
     pub report: fn(Finding),
 }
 
 pub struct Checker {
     config: CheckConfig,
     timeline: Mutex<Timeline>,
-    /// Held for each time slice and transfer, so that an access and its record in the shadow are one step.
+    /// This is held for each time slice and transfer, so that an access and its record in the shadow are one step.
     turn: Mutex<()>,
 }
 
@@ -66,7 +65,7 @@ impl Checker {
         }
     }
 
-    /// The program's call in progress has allocated a region.
+    /// Notes that the program's current call has allocated a region.
     pub fn allocated(&self, region: &Region) {
         self.track(region, (self.config.witness)());
     }
@@ -78,14 +77,14 @@ impl Checker {
         }
     }
 
-    /// For physical memory that only this process's devices can write.
+    /// Marks new physical memory as undefined. Only this process's devices may be able to write it.
     pub fn created(&self, physical: &Physical) {
         if self.is_on(Check::Init) {
             annotations::shadow(&physical.annotations).lock().reset(Some(physical.pages.length()));
         }
     }
 
-    /// The program's call in progress frees a region, now or in a stream.
+    /// Notes that the program's current call frees a region, now or in a stream.
     pub fn freeing(&self, region: &Region) {
         region
             .annotations
@@ -97,13 +96,13 @@ impl Checker {
         self.timeline.lock()
     }
 
-    /// Whether to watch the launch of this kernel that has this number.
+    /// Returns whether to check the launch of this kernel that has this number.
     pub fn selects(&self, kernel: &KernelInfo, number: u64) -> bool {
         let watches = [Check::Mem, Check::Race, Check::Init, Check::Sync].map(|check| self.is_on(check));
         (self.config.selects)(kernel, number) && watches.contains(&true)
     }
 
-    /// Gives a launch its place among the tasks. It is watched if it has a `subject`, whose kernel must then be the one to run.
+    /// Adds a launch to the timeline. Its threads are checked if `checked` is given, whose kernel must then be the one to run.
     pub fn plan_launch(
         self: &Arc<Self>,
         line: StreamInfo,
@@ -112,7 +111,7 @@ impl Checker {
         launch: &Launch,
     ) -> (Oversight, Arc<Task>) {
         let Some(subject) = subject else {
-            // Nothing sees which bytes it writes.
+            // An unchecked launch may write any byte of the regions that it uses.
             let oversight = Oversight::Regions(|region| region.annotations.count_as_written());
             return (oversight, self.timeline().add(line, parent, Work::Unseen));
         };

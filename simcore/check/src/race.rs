@@ -1,4 +1,4 @@
-//! Puts a race into words.
+//! Builds the finding for a race, with a hint on how to order the two accesses.
 
 use std::cmp::Reverse;
 
@@ -11,9 +11,9 @@ use super::{Finding, Kind, Site};
 /// Two accesses that conflict, the later first, and the tasks that made them.
 pub struct Race<'a> {
     pub accesses: [(Stamp, &'a Task); 2],
-    /// "shared", "global" or "constant".
+    /// The name of the state space: "shared", "global" or "constant".
     pub space: &'static str,
-    /// Whether an acquire fence before the later one would have ordered them.
+    /// Whether an acquire fence before the later access would have ordered the two.
     pub lacks_acquire: bool,
 }
 
@@ -53,7 +53,7 @@ impl Race<'_> {
         }
     }
 
-    /// Who made the earlier access, and what would order the two.
+    /// Returns who made the earlier access, and what would order the two.
     fn relation(&self) -> (&'static str, &'static str) {
         let [(later, task), (earlier, other)] = self.accesses;
         if task.serials != other.serials {
@@ -77,7 +77,7 @@ impl Race<'_> {
     }
 
     pub fn finding(mut self) -> Finding {
-        // Which of two streams ran first is chance. A kernel's line says more than a copy's call.
+        // Which of two streams ran first is chance, so a kernel goes first: its line says more than a copy's call.
         let is_one_task = self.accesses[0].1.serials == self.accesses[1].1.serials;
         self.accesses
             .sort_by_key(|(_, task)| Reverse((matches!(task.work, Work::Launch(_)), task.serials.start)));

@@ -1,5 +1,4 @@
-//! What the checks know of one allocation, or of a block's shared memory: which bytes are defined, and the history of
-//! each page. Both take RAM only where the memory is used.
+//! Holds the shadow memory of one allocation, or of a block's shared memory: which bytes are defined, and the history of each page. Both take RAM only where the memory is used.
 
 use std::ops::Range;
 
@@ -12,7 +11,7 @@ pub struct Shadow {
     pages: Vec<Option<Box<History>>>,
 }
 
-/// The bits from `offset` on, at most 64 of them and within one word: the word's index, and their mask.
+/// Returns the word and the mask for the bits from `offset` on, which must lie within one word.
 #[inline(always)]
 fn field(offset: u64, bytes: u64) -> (usize, u64) {
     ((offset / 64) as usize, u64::MAX >> (64 - bytes) << (offset % 64))
@@ -49,7 +48,7 @@ impl Shadow {
         self.defined.is_empty()
     }
 
-    /// Whether a range is sure to be defined, as far as a quick look shows.
+    /// Returns true if a short range is all defined. False is inconclusive.
     #[inline]
     pub fn seems_defined(&self, range: Range<u64>) -> bool {
         const MOST_WORDS: usize = 16;
@@ -59,14 +58,14 @@ impl Shadow {
                 && self.defined.get(words).is_some_and(|words| words.iter().all(|&word| word == u64::MAX))
     }
 
-    /// A bit for each undefined byte, of up to 64 that do not cross a multiple of 64.
+    /// Returns a bit for each undefined byte of a range that does not cross a multiple of 64.
     #[inline(always)]
     pub fn undefined(&self, offset: u64, bytes: u64) -> u64 {
         let (word, mask) = field(offset, bytes);
         self.defined.get(word).map_or(0, |defined| (!defined & mask) >> (offset % 64))
     }
 
-    /// The other way round.
+    /// Sets the bits that [`Self::undefined`] returns.
     #[inline(always)]
     pub fn set_undefined(&mut self, offset: u64, bytes: u64, undefined: u64) {
         let (word, mask) = field(offset, bytes);
@@ -81,7 +80,7 @@ impl Shadow {
         }
     }
 
-    /// The runs of undefined bytes in a range, counted from its start.
+    /// Returns the runs of undefined bytes in a range, counted from its start.
     pub fn undefined_runs(&self, start: u64, bytes: u64) -> Vec<Range<u64>> {
         let mut runs: Vec<Range<u64>> = Vec::new();
         for (offset, bytes) in pieces(start, bytes, 64).take_while(|_| !self.is_all_defined()) {
@@ -109,7 +108,7 @@ impl Shadow {
         }
     }
 
-    /// The history of the page that an offset is in, and how many bytes that has. The memory has `length`.
+    /// Returns the history of the page that an offset is in, and the page's size, in a memory of `length` bytes.
     #[inline(always)]
     pub fn page(&mut self, offset: u64, length: u64) -> (&mut History, usize) {
         let page = (offset / History::PAGE_BYTES) as usize;
@@ -122,7 +121,7 @@ impl Shadow {
 
     #[cold]
     fn grow(&mut self, length: u64) {
-        // A new vector of these is zeroed lazily.
+        // A new vector of `None` is zeroed lazily, which a resized one would not be.
         let old =
             std::mem::replace(&mut self.pages, vec![None; length.div_ceil(History::PAGE_BYTES) as usize]);
         old.into_iter()
@@ -131,7 +130,7 @@ impl Shadow {
             .for_each(|(index, page)| self.pages[index] = page);
     }
 
-    /// Each access that is remembered, with its offset.
+    /// Yields each recorded access, with its offset.
     pub fn stamps(&self) -> impl Iterator<Item = (u64, Stamp)> {
         let pages = (0..).zip(&self.pages).filter_map(|(index, page)| Some((index, page.as_ref()?)));
         pages.flat_map(|(index, page)| {

@@ -1,4 +1,4 @@
-//! A kernel that is lowered for checking, and how to name a place in it, with the calls that led there.
+//! Holds a kernel that is lowered for checking, and interns its call stacks, as the sanitizers' stack depot does.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Site;
 use crate::explain;
 
-/// An instruction and its callers. One in the kernel's own body is its origin.
+/// Identifies an instruction with its callers. For an instruction in the kernel's own body, it is the origin's number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Spot(u32);
 
@@ -20,7 +20,7 @@ const CALLED: u32 = 1 << 31;
 
 #[derive(Default)]
 struct Spots {
-    /// Each one's origin and caller.
+    /// The innermost instruction of each stack, and the stack of its caller.
     all: Vec<(Origin, Spot)>,
     known: FxHashMap<(Origin, Spot), Spot>,
 }
@@ -33,14 +33,14 @@ impl Spots {
     }
 }
 
-/// What it says of a thread that a basic block was the last in which it did something.
+/// Says what follows if a basic block is the last in which a thread did something.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Landmark {
     /// The block does nothing.
     None,
     /// Threads may leave a loop at different iterations.
     InLoop,
-    /// Threads that end after it have come together.
+    /// Threads that end after the block have reconverged.
     Shared,
 }
 
@@ -50,9 +50,9 @@ pub struct Subject {
     pub(crate) memory: Arc<Memory>,
     /// The origins of the barriers at which all threads must be at the same instruction.
     aligned_barriers: FxHashSet<Origin>,
-    /// By basic block.
+    /// This has an entry for each basic block.
     landmarks: Vec<Landmark>,
-    /// Whether it has a barrier or a collective.
+    /// Whether the kernel has a barrier or a collective.
     pub waits: bool,
     spots: Mutex<Spots>,
 }
@@ -101,7 +101,7 @@ impl Subject {
         self.aligned_barriers.contains(&origin)
     }
 
-    /// A recursion is cut to its outermost call, so that a kernel has only so many spots.
+    /// Interns the stack of an instruction. A recursion is cut to its outermost call, so that the number of stacks is bounded.
     #[inline]
     pub(super) fn spot(&self, origin: Origin, caller: Option<Spot>) -> Spot {
         let Some(caller) = caller else { return Spot(origin.0) };
@@ -127,12 +127,12 @@ impl Subject {
     }
 }
 
-/// As much of a launch as it takes to name its threads.
+/// The kernel and the dimensions of a launch, which are enough to name its threads.
 #[derive(Clone)]
 pub struct Run {
     pub subject: Arc<Subject>,
     pub block: Dim3,
-    /// In blocks.
+    /// The size of a cluster, in blocks.
     pub cluster: Dim3,
     /// The grid, in clusters.
     pub clusters: Dim3,
@@ -153,7 +153,7 @@ impl Run {
         self.clusters.volume().saturating_mul(self.cluster.volume())
     }
 
-    /// Blocks are numbered by cluster, and then by rank.
+    /// Returns a block's position in the grid. Blocks are numbered by cluster, and then by rank.
     pub fn position(&self, block: u64) -> Dim3 {
         let (cluster, rank) = (block / self.cluster.volume(), block % self.cluster.volume());
         let first = self.clusters.position(cluster).zip(self.cluster, |position, size| position * size);

@@ -1,7 +1,6 @@
-//! Which launches and transfers are ordered, by streams, events and the host's waits (manual, 8.9.4).
+//! Orders launches and transfers by streams, events and the host's waits, with vector clocks over streams (manual, 8.9.4).
 //!
-//! All that is settled when the work is queued, and not by when it happens to run. The host counts as one thread,
-//! since its own synchronisation cannot be seen.
+//! The order is decided when the work is queued, and not by when it happens to run. The host counts as one thread, since its own synchronisation cannot be seen.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,7 +19,7 @@ const MOST_TASKS: usize = 1 << 14;
 /// The blocks of a larger launch would share serial numbers, if it ever got that far.
 const MOST_SERIALS: u64 = 1 << 32;
 
-/// For some streams, sorted, the position up to which their tasks are behind.
+/// A vector clock over streams. Each entry, sorted by stream, is the position up to which that stream's tasks are covered.
 #[derive(Clone, Default)]
 pub struct Order(Vec<(u64, u64)>);
 
@@ -46,20 +45,20 @@ pub enum Work {
     Launch(Run),
     /// A copy, a fill or a free, with the call that asked for it. What a kernel has asked for has none.
     Transfer(Option<Witness>),
-    /// It leaves no stamps.
+    /// The task is not checked, and so leaves no epochs.
     Unseen,
 }
 
 pub struct Task {
-    /// One for each block.
+    /// A launch has a serial number for each block, and any other task has one.
     pub serials: Range<u64>,
     pub line: StreamInfo,
-    /// Its first serial number, or that of the kernel that launched it.
+    /// The task's first serial number, or that of the kernel that launched it.
     position: u64,
     order: Order,
     pub work: Work,
     has_started: AtomicBool,
-    /// The tasks from this position on were queued when the host knew it to be done.
+    /// The tasks from this position on were queued after the host had waited for this one.
     seen_at: AtomicU64,
 }
 
@@ -86,7 +85,7 @@ impl Task {
 #[derive(Default)]
 struct ContextOrders {
     legacy: Order,
-    /// Of all blocking streams.
+    /// The join of the clocks of all blocking streams.
     blocking: Order,
     all: Order,
 }
@@ -95,7 +94,7 @@ struct ContextOrders {
 pub struct Timeline {
     /// The last serial number that is taken. 0 is that of no access.
     last: u64,
-    /// Sorted. A task that is not here is ordered before everything.
+    /// The tasks are sorted by serial number. One that is not here happens before everything.
     tasks: Vec<Arc<Task>>,
     /// What the next task of each stream follows.
     tails: FxHashMap<u64, Order>,
@@ -103,7 +102,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Makes a stream follow what its kind implies, and `other`. Gives all that it then follows.
+    /// Orders a stream after `other` and after what its kind implies, and returns its new clock.
     pub fn follow(&mut self, line: StreamInfo, other: Option<&Order>) -> Order {
         let (context, tail) =
             (self.contexts.entry(line.context).or_default(), self.tails.entry(line.stream).or_default());
@@ -127,7 +126,7 @@ impl Timeline {
         self.contexts.get(&context).map(|context| context.all.clone()).unwrap_or_default()
     }
 
-    /// What a kernel launches takes that kernel's place in the stream.
+    /// Adds a task. One that a kernel launches takes that kernel's place in the stream.
     pub(super) fn add(&mut self, line: StreamInfo, parent: Option<&Task>, work: Work) -> Arc<Task> {
         if self.tasks.len() >= MOST_TASKS {
             self.tasks.drain(..MOST_TASKS / 2);
@@ -158,12 +157,12 @@ impl Timeline {
         self.forget(|task| task.seen_at.load(Relaxed) <= oldest_unseen.min(u64::MAX - 1));
     }
 
-    /// Takes all that has started to be ordered before everything, for order that comes in a way that is not tracked.
+    /// Assumes that all started tasks happen before everything, for synchronisation that is not tracked.
     pub fn concede_started(&mut self) {
         self.forget(|task| task.has_started.load(Relaxed));
     }
 
-    /// The same for what a task follows, since another has seen it write a flag. If that was a release, for the task too.
+    /// Assumes that what precedes `signaller` happens before everything, since another task has seen it write a flag. If that write was a release, the same holds for `signaller` itself.
     pub(super) fn concede_before(&mut self, signaller: &Task, released: bool) {
         let is_itself = |task: &Task| task.serials == signaller.serials;
         self.forget(|task| {
@@ -179,7 +178,7 @@ impl Timeline {
         }
     }
 
-    /// Drops what orders say of tasks that are forgotten, so that streams that come and go leave nothing behind.
+    /// Drops the clocks' entries for forgotten tasks, so that streams that come and go leave nothing behind.
     fn prune(&mut self) {
         let oldest = self.tasks.iter().map(|task| task.position).min().unwrap_or(u64::MAX);
         let prune = |order: &mut Order| {
@@ -207,7 +206,7 @@ impl Timeline {
         self.tasks.get(index).filter(|task| task.serials.contains(&serial))
     }
 
-    /// The serial numbers around one that all precede `task`, or else all do not.
+    /// Returns whether the task with this serial number precedes `task`, and a range of numbers with the same answer.
     pub(super) fn verdict(&self, serial: u64, task: &Task) -> (Range<u64>, bool) {
         let index = self.tasks.partition_point(|task| task.serials.end <= serial);
         match self.tasks.get(index) {
@@ -220,7 +219,7 @@ impl Timeline {
     }
 }
 
-/// Remembers what the timeline has said about the tasks before one, for the length of a time slice.
+/// Caches the timeline's answers about which tasks precede the current one, for the length of a time slice.
 #[derive(Default)]
 pub struct Precedence {
     recent: [(Range<u64>, bool); 4],

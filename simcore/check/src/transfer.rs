@@ -34,7 +34,7 @@ impl View for TaskView<'_> {
     }
 }
 
-/// Where in a region a finding is, such as "at offset 4 of a 64-byte allocation".
+/// Describes a place in a region, such as "at offset 4 of a 64-byte allocation".
 pub fn place_in(region: &Region, offset: u64) -> String {
     format!("at offset {} of {}", grouped(offset), region.noun())
 }
@@ -43,7 +43,7 @@ pub fn space_of(region: &Region) -> &'static str {
     if region.kind() == memory::Kind::Constant { "constant" } else { "global" }
 }
 
-/// The parts of a row, which may run on into adjoining mappings: each one's region, offset there, and length.
+/// Splits a row, which may run on into adjoining mappings, and yields each part's region, offset there, and length.
 fn parts(
     memory: &Memory,
     first: &Arc<Region>,
@@ -73,7 +73,7 @@ impl Checker {
         }
     }
 
-    /// The result is to be called when the stream frees the region.
+    /// Adds a free to the timeline. The caller must call the result when the stream frees the region.
     pub fn plan_free(self: &Arc<Self>, line: StreamInfo, region: Arc<Region>) -> impl FnOnce() + use<> {
         let planned = self.plan_transfer(line, None);
         move || planned.free(&region)
@@ -89,7 +89,7 @@ impl Planned {
         TaskView { planned: self, precedence: Precedence::default() }
     }
 
-    /// For a copy, or without a source for a fill.
+    /// Checks a copy, or a fill if there is no source.
     pub fn run(&self, memory: &Memory, target: &Buffer, source: Option<&Buffer>) {
         let _turn = self.checker.turn.lock();
         self.task.start();

@@ -1,4 +1,4 @@
-//! What the host knows of a kernel: its parameters, the resources that it needs, and its tuning directives.
+//! Describes what the host knows of a kernel: its parameters, the resources that it needs, and its tuning directives.
 
 use crate::{Dim3, RegisterCount};
 
@@ -11,7 +11,7 @@ pub struct Param {
 
 #[derive(Clone, Debug, Default)]
 pub struct KernelInfo {
-    /// Mangled.
+    /// The mangled name of the kernel.
     pub name: String,
     pub params: Vec<Param>,
     pub param_bytes: u32,
@@ -25,9 +25,9 @@ pub struct KernelInfo {
     pub uses_heap: bool,
     /// Whether it does nothing at all.
     pub is_empty: bool,
-    /// `.maxntid`, as a product.
+    /// The product of the dimensions in `.maxntid`.
     pub max_threads: Option<u32>,
-    /// `.reqntid`.
+    /// The block size that `.reqntid` requires.
     pub required_block: Option<Dim3>,
     /// Whether it was compiled from Tile IR. A launch then asks for blocks of one thread, and gets those required.
     pub is_tiled: bool,

@@ -1,4 +1,4 @@
-//! How many blocks of a kernel a multiprocessor holds at once, agreeing with the toolkit's `cuda_occupancy.h`.
+//! Computes how many blocks of a kernel a multiprocessor holds at once, agreeing with the toolkit's `cuda_occupancy.h`.
 
 use profile::{Attribute, Profile};
 
@@ -26,7 +26,7 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    /// The footprint of a kernel whose attributes the program has not set.
+    /// Returns the footprint of a kernel whose attributes the program has not set.
     pub fn new(kernel: &KernelInfo, profile: &Profile) -> Self {
         let per_block = profile.limit(Attribute::MaxSharedMemoryPerBlock);
         let warps =
@@ -52,7 +52,7 @@ fn registers_per_warp(registers: u32) -> u32 {
 }
 
 impl Gpu<'_> {
-    /// The blocks of `threads` threads that fit on one multiprocessor; 0 if such a block cannot run.
+    /// Returns the blocks of `threads` threads that fit on one multiprocessor; 0 if such a block cannot run.
     pub fn occupancy(&self, kernel: &Footprint, threads: u32, dynamic_shared_bytes: u64) -> u32 {
         let warps = threads.div_ceil(WARP_SIZE);
         if threads == 0
@@ -68,7 +68,7 @@ impl Gpu<'_> {
             .min(self.blocks_by_shared_memory(kernel, dynamic_shared_bytes))
     }
 
-    /// The block size up to `most_threads` that keeps most threads resident, the largest of equals, and the
+    /// Returns the block size up to `most_threads` that keeps most threads resident, the largest of equals, and the
     /// number of such blocks that fills the device.
     pub fn best_block_size(
         &self,
@@ -88,7 +88,7 @@ impl Gpu<'_> {
         (best_threads, best_blocks * self.limit(Attribute::MultiprocessorCount))
     }
 
-    /// The dynamic shared memory that each of `blocks` blocks can have, if that many fit on a multiprocessor.
+    /// Returns the dynamic shared memory that each of `blocks` blocks can have, if that many fit on a multiprocessor.
     pub fn available_dynamic_shared(&self, kernel: &Footprint, threads: u32, blocks: u32) -> Option<u64> {
         if blocks == 0 || self.occupancy(kernel, threads, 0) < blocks {
             return None;
@@ -124,7 +124,7 @@ impl Gpu<'_> {
         all * u64::from(kernel.carveout.unwrap_or(100)) / 100
     }
 
-    /// The smallest shared memory configuration of at least `bytes`, or else the largest.
+    /// Returns the smallest shared memory configuration of at least `bytes`, or else the largest.
     fn carveout_holding(&self, bytes: u64) -> u64 {
         let all = u64::from(self.limit(Attribute::MaxSharedMemoryPerMultiprocessor));
         self.carveouts().iter().map(|&size| u64::from(size)).filter(|&size| size >= bytes).fold(all, u64::min)

@@ -1,4 +1,4 @@
-//! The shape of a launch, and what the device tells a running kernel about itself.
+//! Defines the shape of a launch, and what the device tells a running kernel about itself.
 
 use std::fmt;
 
@@ -24,20 +24,20 @@ impl Dim3 {
         Self::new(combine(self.x, other.x), combine(self.y, other.y), combine(self.z, other.z))
     }
 
-    /// The position of the `index`th element, with `x` varying fastest.
+    /// Returns the position of the `index`th element, with `x` varying fastest.
     pub fn position(self, index: u64) -> Self {
         let (width, height) = (u64::from(self.x), u64::from(self.y));
         let row = index / width;
         Self::new((index % width) as u32, (row % height) as u32, (row / height) as u32)
     }
 
-    /// The inverse of [`Self::position`].
+    /// Returns the inverse of [`Self::position`].
     #[inline]
     pub fn index_of(self, at: Self) -> u64 {
         (u64::from(at.z) * u64::from(self.y) + u64::from(at.y)) * u64::from(self.x) + u64::from(at.x)
     }
 
-    /// The position after `at`, without dividing.
+    /// Returns the position after `at`, without dividing.
     #[inline]
     pub fn successor(self, at: Self) -> Self {
         if at.x + 1 < self.x {
@@ -61,7 +61,7 @@ impl fmt::Display for Dim3 {
 pub struct Launch {
     pub grid: Dim3,
     pub block: Dim3,
-    /// In blocks, if the launch or the kernel asks for clusters.
+    /// The size of a cluster in blocks, if the launch or the kernel asks for clusters.
     pub cluster: Option<Dim3>,
     /// Whether all its blocks run at once, and can synchronize.
     pub cooperative: bool,
@@ -94,7 +94,7 @@ pub struct Machine {
     pub clock_khz: u32,
     /// The launch's number in its context (`%gridid`).
     pub grid_id: u64,
-    /// It shifts the order of warps (`--seed`).
+    /// The seed shifts the order of warps (`--seed`).
     pub seed: u64,
     /// How many host threads may work on the launch.
     pub host_threads: usize,

@@ -1,4 +1,4 @@
-//! The stream that work is queued in, as far as the order of work depends on it.
+//! Describes the stream that work is queued in, as far as the order of work depends on it.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamKind {
@@ -7,7 +7,7 @@ pub enum StreamKind {
     /// An ordinary or per-thread stream.
     Blocking,
     NonBlocking,
-    /// Holds parts of another stream's work. Adding to it never blocks, so a worker may.
+    /// The stream holds parts of another stream's work. Adding to it never blocks, so a worker may do so.
     Internal,
 }
 

@@ -1,4 +1,4 @@
-//! Whether a device accepts a launch.
+//! Decides whether a device accepts a launch.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use profile::Attribute;
 
 use crate::{Dim3, Footprint, Gpu, KernelInfo, Launch};
 
-/// Why a launch is refused. Displays as a clause about the launch.
+/// The reason that a launch is refused. It displays as a clause about the launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     Grid {
@@ -108,7 +108,7 @@ impl Gpu<'_> {
         }
     }
 
-    /// The most blocks that a cluster of the kernel can have.
+    /// Returns the most blocks that a cluster of the kernel can have.
     pub fn most_cluster_blocks(&self, kernel: &KernelInfo, footprint: &Footprint) -> u32 {
         let most = match self.architecture() {
             _ if self.limit(Attribute::ClusterLaunch) == 0 => 1,

@@ -12,7 +12,7 @@ use crate::kernel::Lowering;
 use crate::scope::{Binding, Members, Memory, Range, Register, Scopes};
 use crate::{Decoder, LoadError, LoadErrorKind, Result, Shape, SymbolId, Variable};
 
-/// Where `ret` goes.
+/// `ret` branches to this block.
 pub const EPILOGUE: BlockId = BlockId(1);
 
 pub struct Builder<'f, 'k> {
@@ -54,7 +54,7 @@ pub fn build(kernel: &mut Lowering<'_>, symbol: SymbolId) -> Result<Function> {
     Ok(builder.finish(symbol))
 }
 
-/// Stands for a function that cannot be lowered, and fails if it is called.
+/// Builds a stub for a function that cannot be lowered, which fails if it is called.
 pub fn stub(kernel: &mut Lowering<'_>, symbol: SymbolId, reason: usize) -> Function {
     let mut builder = Builder::new(kernel, symbol, false);
     builder.emit(Op::Unsupported { reason }, &[], &[]);
@@ -68,7 +68,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         let origin = kernel.lines.add(symbol.unit, span);
         let [base, carry] = [(); 2].map(|()| kernel.registers.create(Class::Word, Scope::Function));
         let mut scopes = Scopes::default();
-        // One for the module's names, and one for the parameters.
+        // One scope holds the module's names, and one the parameters.
         scopes.open();
         scopes.open();
         Self {
@@ -108,7 +108,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         LoadError::at(kind, self.text(), self.span.start, message)
     }
 
-    /// The error for an instruction that the verifier has passed, and whose operands the simulator cannot take.
+    /// Returns the error for an instruction that the verifier has passed, and whose operands the simulator cannot take.
     pub fn unexpected(&self, message: String) -> LoadError {
         self.error(LoadErrorKind::Unsupported, format!("cuda-sim does not support these operands: {message}"))
     }
@@ -156,7 +156,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         Ok(())
     }
 
-    /// The name of a `.texref`, `.samplerref` or `.surfref` parameter stands for the handle that was passed.
+    /// Binds a `.texref`, `.samplerref` or `.surfref` parameter, whose name stands for the handle that was passed.
     fn handle_parameter(&mut self, offset: u32) -> Binding {
         let handle =
             self.kernel.registers.input(Class::Double, Input::Param { offset, bytes: 8, signed: false });
@@ -165,7 +165,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         Binding::Register(register)
     }
 
-    /// Results and parameters are passed by their addresses in the caller's frame.
+    /// Lowers a device function. Results and parameters are passed by their addresses in the caller's frame.
     fn device_function(&mut self, signature: &ast::Signature<'k>, body: &[Statement<'k>]) -> Result {
         let site = self.copy_of(self.kernel.linkage.site);
         let mut register_results = Vec::new();
@@ -208,7 +208,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         copy
     }
 
-    /// A scope's variables get their memory as it opens, so that no inner scope overlaps one that is declared later.
+    /// Lowers a scope. Its variables get their memory as it opens, so that no inner scope overlaps one that is declared later.
     fn statements(&mut self, statements: &[Statement<'k>]) -> Result {
         let outer_top = self.frame_top;
         self.scopes.open();
@@ -272,7 +272,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         self.declare(variable.name, variable.span, binding)
     }
 
-    /// The variables of `name<N>` are the elements of one array.
+    /// Places the variables of `name<N>` as the elements of one array.
     fn range_in_memory(
         &mut self,
         variable: &ast::Variable<'k>,
@@ -391,7 +391,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         Err(self.error(LoadErrorKind::Invalid, message))
     }
 
-    /// All `.extern` arrays start where the static variables end.
+    /// Binds a shared variable. All `.extern` arrays start where the static variables end.
     fn shared(&mut self, unit: u32, variable: &ast::Variable<'_>) -> Result<Binding> {
         let shape = Shape::of(&self.kernel.image.units[unit as usize].text, variable)?;
         if variable.linkage != Linkage::Extern {
@@ -406,7 +406,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         Ok(Self::memory(Space::Shared, start, shape.element_bytes))
     }
 
-    /// What a name means here, in the function or else in the module.
+    /// Returns what a name means here, in the function or else in the module.
     pub fn lookup(&mut self, name: &'k str) -> Result<Option<Binding>> {
         if let Some(binding) = self.scopes.lookup(name, self.span.start, &mut self.kernel.registers) {
             return Ok(Some(binding));

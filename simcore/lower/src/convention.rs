@@ -1,4 +1,4 @@
-//! The calling convention: how a call passes its arguments and results, and how a function takes room on the stack.
+//! Implements the calling convention: how a call passes its arguments and results, and how a function takes room on the stack.
 
 use ir::{Call, Class, Op, Pure, Reg, Terminator, Type};
 use ptx::SymbolKind;
@@ -17,7 +17,7 @@ struct Passed {
 }
 
 impl<'k> Decoder<'_, '_, 'k> {
-    /// `call (results), target, (arguments), candidates`, where all but the target may be left out.
+    /// Lowers `call (results), target, (arguments), candidates`, where all but the target may be left out.
     pub fn call(&mut self) -> Result {
         let (results, rest) = match &self.instruction.operands[..] {
             [Operand::List(results), rest @ ..] => (&results[..], rest),
@@ -77,7 +77,7 @@ impl<'k> Decoder<'_, '_, 'k> {
         Ok(matches!(self.binding(name)?, Binding::Register(register) if register.bits > 32))
     }
 
-    /// A `.param` variable is passed where it is. A register or a constant gets a place in the frame.
+    /// Passes one operand of a call. A `.param` variable is passed where it is, and a register or a constant gets a place in the frame.
     fn pass(
         &mut self,
         operand: &Operand<'k>,
@@ -107,7 +107,7 @@ impl<'k> Decoder<'_, '_, 'k> {
         }
     }
 
-    /// The width at which to pass a constant. Only a float's bits depend on the parameter's type.
+    /// Returns the width at which to pass a constant. Only a float's bits depend on the parameter's type.
     fn formal_bits(&self, callee: Option<SymbolId>, index: usize, constant: Constant) -> Result<u32> {
         let natural = if matches!(constant, Constant::F32(_)) { 32 } else { 64 };
         let Some(callee) = callee.filter(|_| constant.integer().is_none()) else { return Ok(natural) };

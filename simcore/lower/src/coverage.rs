@@ -1,4 +1,4 @@
-//! Where an image's code is counted for coverage. The points come from the text alone, so a function that never
+//! Finds where an image's code is counted for coverage. The points come from the text alone, so a function that never
 //! runs has them too.
 
 use std::sync::Arc;
@@ -13,14 +13,14 @@ use crate::{Image, Lines, SymbolId};
 #[derive(Default)]
 pub struct CoveragePoints {
     pub functions: Vec<CoveredFunction>,
-    /// By unit, and by the offset of the instruction that follows.
+    /// Each counter's number and whether it is for a branch, by the unit and the offset of the instruction that follows it.
     counters: FxHashMap<(u32, u32), (usize, bool)>,
 }
 
 pub struct CoveredFunction {
-    /// Mangled.
+    /// The mangled name of the function.
     pub name: String,
-    /// In the order of the text. There is at least one.
+    /// The points are in the order of the text, and there is at least one.
     pub points: Vec<Point>,
 }
 
@@ -28,7 +28,7 @@ pub struct CoveredFunction {
 pub struct Point {
     /// Files and lines, from the innermost inlined function outwards. There is at least one.
     pub source: Vec<(Arc<str>, u32)>,
-    /// For a branch, whether its guard is negated.
+    /// Whether the guard is negated, if the point is a branch.
     pub negated: Option<bool>,
     /// The number of its counter.
     pub counter: usize,
@@ -46,7 +46,7 @@ impl CoveragePoints {
             let files: FxHashMap<u32, Arc<str>> = files.collect();
             for (index, symbol) in symbols().filter(|_| !files.is_empty()) {
                 let id = SymbolId { unit: number, index };
-                // Of the copies of an inline function in several units, only one can run.
+                // Only one of the copies of an inline function in several units can run.
                 if matches!(symbol.kind, SymbolKind::Entry | SymbolKind::Func)
                     && image.resolve(number, image.name(id)) == Some(id)
                     && let Ok(ItemKind::Function(function)) = image.parse(id)
@@ -70,12 +70,12 @@ impl CoveragePoints {
         coverage
     }
 
-    /// How many counters the points have.
+    /// Returns how many counters the points have.
     pub fn counter_count(&self) -> usize {
         self.counters.len()
     }
 
-    /// The counter before the instruction at an offset, if it has one, and whether that is for a branch.
+    /// Returns the counter before the instruction at an offset, if it has one, and whether that is for a branch.
     pub fn counter(&self, unit: u32, offset: u32) -> Option<(usize, bool)> {
         self.counters.get(&(unit, offset)).copied()
     }

@@ -1,4 +1,4 @@
-//! One PTX instruction while `isa` lowers it: its modifiers, the IR emitted so far, and its results.
+//! Holds one PTX instruction while `isa` lowers it: its modifiers, the IR emitted so far, and its results.
 //!
 //! Values are computed into scratch registers, and written to the instruction's destinations at the end. So an
 //! instruction may name one register as both source and destination, however many steps it takes.
@@ -24,7 +24,7 @@ pub struct Decoder<'d, 'f, 'k> {
     /// Whether the table has allowed all the operations so far.
     is_valid: bool,
     pub guard: Option<Guard>,
-    /// Where the lanes that the guard turned away have gone, once the guard has become a branch.
+    /// The block in which the lanes whose guard is false go on, once the guard has become a branch.
     pub join: Option<BlockId>,
     /// Destinations, and their values.
     results: SmallVec<[(Reg, Reg); 4]>,
@@ -68,7 +68,7 @@ impl<'d, 'f, 'k> Decoder<'d, 'f, 'k> {
         self.instruction.opcode
     }
 
-    /// The error for operands that the verifier has passed, and that lowering cannot take.
+    /// Returns the error for operands that the verifier has passed, and that lowering cannot take.
     pub fn unexpected(&self, message: impl Into<String>) -> LoadError {
         self.builder.unexpected(message.into())
     }
@@ -86,7 +86,7 @@ impl<'d, 'f, 'k> Decoder<'d, 'f, 'k> {
         self.modifiers.left().contains(&name)
     }
 
-    /// Whether the instruction has the modifier, even if that has been taken.
+    /// Returns whether the instruction has the modifier, even if that has been taken.
     pub fn was_written_with(&self, name: &str) -> bool {
         self.instruction.modifiers.contains(&name)
     }
@@ -215,7 +215,7 @@ impl<'d, 'f, 'k> Decoder<'d, 'f, 'k> {
         results
     }
 
-    /// An address as the field of an operation, whose source is then the pointer's base.
+    /// Converts an address to the field of an operation, whose source is then the pointer's base.
     pub fn field(&self, Pointer { space, base, offset }: Pointer) -> ir::Pointer {
         ir::Pointer { space, class: self.class(base), offset }
     }
@@ -225,7 +225,7 @@ impl<'d, 'f, 'k> Decoder<'d, 'f, 'k> {
         self.builder.kernel.clustered = true;
     }
 
-    /// Whether an operand is a predicate register.
+    /// Returns whether an operand is a predicate register.
     pub fn is_predicate(&mut self, index: usize) -> Result<bool> {
         Ok(match *self.operand(index)? {
             Operand::Name(name) => self.predicate(name.name).is_ok(),
@@ -233,7 +233,7 @@ impl<'d, 'f, 'k> Decoder<'d, 'f, 'k> {
         })
     }
 
-    /// A variable, or a register that holds a generic address, named without brackets.
+    /// Returns a variable, or a register that holds a generic address, named without brackets.
     pub fn bare_pointer(&mut self, operand: &Operand<'k>) -> Result<Pointer> {
         if let Operand::Name(name) = operand
             && let Some(Binding::Memory(memory)) = self.builder.lookup(name.name)?
@@ -243,7 +243,7 @@ impl<'d, 'f, 'k> Decoder<'d, 'f, 'k> {
         Ok(Pointer { space: Space::Generic, base: self.read(operand, 64)?, offset: 0 })
     }
 
-    /// An integer operand of 32 or 64 bits.
+    /// Returns an integer operand of 32 or 64 bits.
     pub fn integer(&mut self, index: usize) -> Result<Reg> {
         self.source(index, 64).or_else(|_| self.source(index, 32))
     }

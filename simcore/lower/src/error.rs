@@ -1,4 +1,4 @@
-//! Why a module, a kernel or a variable could not be loaded.
+//! Says why a module, a kernel or a variable could not be loaded.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub enum LoadErrorKind {
     OutOfMemory,
 }
 
-/// Displays as the whole explanation.
+/// An error that displays as the whole explanation.
 #[derive(Clone, Debug)]
 pub struct LoadError {
     pub kind: LoadErrorKind,
@@ -30,7 +30,7 @@ impl LoadError {
         Self { kind, message: message.into() }
     }
 
-    /// At a byte of a unit's text.
+    /// Makes an error at a byte of a unit's text.
     pub fn at(kind: LoadErrorKind, text: &str, offset: u32, message: impl Into<String>) -> Self {
         Self::located(kind, &ptx::Error::new(text, offset as usize, message))
     }

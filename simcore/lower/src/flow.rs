@@ -1,4 +1,4 @@
-//! The instructions other than calls that end a basic block: branches, and places where lanes wait.
+//! Lowers the instructions other than calls that end a basic block: branches, and places where lanes wait.
 
 use ir::{Barrier, BarrierKind, BlockId, Class, Inst, Op, Reg, Terminator};
 use ptx::ast::{Name, Operand};
@@ -11,7 +11,7 @@ use crate::{Decoder, LoadErrorKind, Result, Values};
 const MAX_TARGETS: usize = 1 << 24;
 
 impl<'k> Decoder<'_, '_, 'k> {
-    /// Sends the lanes that the guard turns away around the rest of the instruction.
+    /// Makes the lanes whose guard is false branch around the rest of the instruction.
     pub fn branch_on_guard(&mut self) {
         if let Some(guard) = self.guard.take() {
             let (taken, otherwise) = (self.builder.new_block(), self.builder.new_block());
@@ -100,7 +100,7 @@ impl<'k> Decoder<'_, '_, 'k> {
         results
     }
 
-    /// Lanes meet at instructions with the same opcode and modifiers. `op` gets the number of that spelling.
+    /// Emits a collective. Lanes synchronise at instructions with the same opcode and modifiers, and `op` gets the number of that spelling.
     pub fn collective(&mut self, op: impl FnOnce(u32) -> Op, sources: &[Reg]) -> Values {
         let mut spelling = [&[self.opcode()], &self.instruction.modifiers[..]].concat();
         spelling.sort_unstable();
@@ -112,7 +112,7 @@ impl<'k> Decoder<'_, '_, 'k> {
         self.wait(op(meeting as u32), sources)
     }
 
-    /// Whether this basic block, in which lanes stay together, follows a meeting that fits.
+    /// Returns whether this basic block, in which lanes stay together, follows a synchronising instruction that satisfies `fits`.
     fn follows(&self, fits: impl Fn(&Inst) -> bool) -> bool {
         self.builder.parked_block.map(|block| &self.builder.blocks[block.index()]).is_some_and(|block| {
             matches!(block.terminator, Terminator::Sync(next) if next == self.builder.current)

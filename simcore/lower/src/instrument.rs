@@ -1,5 +1,4 @@
-//! What lowering adds for coverage, and for a kernel that an observer will watch: markers, and unused bytes around
-//! variables, so that an overrun does not land in a neighbour.
+//! Instruments a kernel for coverage, and for an observer, which gets markers and, as in AddressSanitizer, redzones around variables, so that an overrun does not land in a neighbour.
 
 use std::ops::Range;
 
@@ -10,18 +9,18 @@ use crate::isa::Pointer;
 use crate::kernel::Lowering;
 use crate::{Decoder, Result};
 
-/// The unused bytes before a function's `.local` variable, and after it.
+/// The sizes of the redzones before a function's `.local` variable, and after it.
 const LOCAL_GAPS: [u32; 2] = [64, 256];
-/// A gap in shared memory is as long as its variable, within these bounds. It is a multiple of the first, since
+/// A redzone in shared memory is as long as its variable, within these bounds. It is a multiple of the first, since
 /// swizzled copies depend on the low bits of addresses.
 const SHARED_GAP: [u32; 2] = [1024, 16 << 10];
-/// The most bytes in all the gaps of a kernel.
+/// The most bytes in all the shared redzones of a kernel.
 const SHARED_GAP_BUDGET: u32 = 128 << 10;
 /// The descriptors of `wgmma` reach 256 KiB, of which a kernel may use 228.
 const SHARED_GAP_BUDGET_WITH_WGMMA: u32 = 24 << 10;
 
 impl Lowering<'_> {
-    /// Notes a variable that ends where shared memory does so far, and leaves a gap after it.
+    /// Notes a variable that ends where shared memory does so far, and leaves a redzone after it.
     pub fn fence_shared(&mut self, name: Option<&str>, start: u32) {
         let Some(observed) = &mut self.observed else { return };
         observed.shared.push(SharedVariable { name: name.map(Into::into), bytes: start..self.shared_end });
@@ -58,7 +57,7 @@ impl Builder<'_, '_> {
         Ok(pointer)
     }
 
-    /// The bytes of the frame that only an observed kernel has.
+    /// Returns the bytes of the frame that only an observed kernel has.
     pub fn gap_bytes(&self) -> u32 {
         self.layout.gaps.iter().map(Range::len).sum::<usize>() as u32
     }

@@ -18,11 +18,11 @@ const MAX_SHARED_BYTES: u64 = 1 << 23;
 /// A `.global` or `.const` variable that has its memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Variable {
-    /// Its generic address.
+    /// The generic address of the variable.
     pub address: u64,
     pub size: u64,
     pub managed: bool,
-    /// A `.texref`, `.samplerref` or `.surfref` has this, and its address is its handle.
+    /// Only a `.texref`, `.samplerref` or `.surfref` has this, and its address is its handle.
     pub opaque: Option<Declaration>,
     pub element_bytes: u64,
 }
@@ -38,9 +38,9 @@ pub trait VariableAllocator {
 /// What to add to a kernel, beside what its PTX says.
 #[derive(Clone, Copy, Default)]
 pub struct Instrumentation<'a> {
-    /// An observer gets markers, and unused bytes around variables.
+    /// Whether to add markers, and redzones around variables, for an observer.
     pub observer: bool,
-    /// A trace gets probes.
+    /// Whether to add probes for a trace.
     pub trace: bool,
     pub coverage: Option<&'a CoveragePoints>,
 }
@@ -55,9 +55,9 @@ pub struct Lowered {
     pub lines: Lines,
     /// Why each function that is [`ir::Op::Unsupported`] could not be lowered.
     pub unsupported: Vec<String>,
-    /// It is empty unless the kernel is for an observer.
+    /// The layout is empty unless the kernel is lowered for an observer.
     pub variables: VariableLayout,
-    /// They are empty unless the kernel is for a trace.
+    /// There are no probes unless the kernel is lowered for a trace.
     pub probes: Probes,
 }
 
@@ -103,7 +103,7 @@ pub struct Lowering<'k> {
     pub clustered: bool,
     pub max_registers: Option<u32>,
     pub observed: Option<VariableLayout>,
-    /// The bytes of shared memory that are left unused for an observer.
+    /// The bytes of shared memory that are redzones.
     pub shared_gaps: u32,
     pub coverage: Option<&'k CoveragePoints>,
     pub probes: Option<Probes>,
@@ -156,7 +156,7 @@ pub fn lower(
     })
 }
 
-/// Whether the kernel reaches each function without an indirect call.
+/// Returns whether the kernel reaches each function without an indirect call.
 fn directly_reached(functions: &[Function]) -> Vec<bool> {
     let (mut reached, mut pending) = (vec![false; functions.len()], vec![0]);
     while let Some(number) = pending.pop() {
@@ -218,7 +218,7 @@ impl<'k> Lowering<'k> {
         }
     }
 
-    /// The number of a device function, which will be lowered if it has not been.
+    /// Returns the number of a device function, which will be lowered if it has not been.
     pub fn require(&mut self, symbol: SymbolId) -> usize {
         *self.numbers.entry(symbol).or_insert_with(|| {
             self.functions.push(symbol);
@@ -226,7 +226,7 @@ impl<'k> Lowering<'k> {
         })
     }
 
-    /// The functions that an indirect call with that many results and arguments may reach.
+    /// Returns the functions that an indirect call with that many results and arguments may reach.
     pub fn require_pointed_to(&mut self, counts: [usize; 2]) -> Vec<usize> {
         let all = self.pointed_to.take().unwrap_or_else(|| {
             let counts = |&symbol: &SymbolId| {
@@ -251,7 +251,7 @@ impl<'k> Lowering<'k> {
         self.linkage.arguments[index]
     }
 
-    /// The address of a shared variable of fixed size.
+    /// Returns the address of a shared variable of fixed size.
     pub fn shared_address(&mut self, unit: u32, variable: &ast::Variable<'_>, shape: &Shape) -> Result<u32> {
         if let Some(&address) = self.shared.get(&(unit, variable.span.start)) {
             return Ok(address);
@@ -273,7 +273,7 @@ impl<'k> Lowering<'k> {
         Ok(address as u32)
     }
 
-    /// The address of the shared memory that a GPU keeps for NVIDIA's own device code, beside the kernel's.
+    /// Returns the address of the shared memory that a GPU keeps for NVIDIA's own device code, beside the kernel's.
     pub fn reserved_shared(&mut self) -> u32 {
         if let Some(start) = self.reserved_shared {
             return start;
@@ -309,7 +309,7 @@ impl<'k> Lowering<'k> {
         self.info.max_threads =
             dimensions("maxntid").map(|block| block.volume().try_into().unwrap_or(u32::MAX));
         self.info.required_block = dimensions("reqntid");
-        // What `tileiras` writes.
+        // `tileiras` writes this number in `.language`.
         const TILE_IR: u32 = 7;
         self.info.is_tiled = dimensions("language").is_some_and(|language| language.x == TILE_IR);
         self.max_registers = dimensions("maxnreg").map(|limit| limit.x);

@@ -1,4 +1,4 @@
-//! Where a kernel's instructions come from: their PTX lines, and their source lines if it was built with them.
+//! Records where a kernel's instructions come from: their PTX lines, and their source lines if it was built with them.
 
 use ir::{Location, Origin, source_line};
 use ptx::ast::{ItemKind, Loc, SourcePosition};
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::Image;
 use crate::image::Unit;
 
-/// Deeper calls lose their outer frames.
+/// Calls that are inlined deeper than this lose their outer frames.
 const MOST_INLINED: usize = 256;
 
 struct Line {
@@ -67,18 +67,18 @@ impl Lines {
             .map(|frame| self.frames[frame].position)
     }
 
-    /// Of the instructions that are being added, from the innermost inlined function outwards.
+    /// Yields the source positions of the instructions that are being added, from the innermost inlined function outwards.
     pub fn current_positions(&self) -> impl Iterator<Item = SourcePosition> {
         self.positions(self.current)
     }
 
-    /// The outermost of them.
+    /// Formats the outermost source position of the instructions that are being added.
     pub fn current_source(&self, image: &Image, unit: u32) -> Option<String> {
         let position = self.current_positions().last()?;
         Some(source_line(&(file_path(&image.units[unit as usize], position.file)?, position.line)))
     }
 
-    /// An instruction's unit, its offset there, and its source positions from the innermost outwards.
+    /// Returns an instruction's unit, its offset there, and its source positions from the innermost outwards.
     pub fn place(&self, origin: Origin) -> (u32, u32, impl Iterator<Item = SourcePosition>) {
         let line = &self.lines[origin.0 as usize];
         (line.unit, line.span.start, self.positions(line.frame))

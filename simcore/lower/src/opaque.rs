@@ -3,7 +3,7 @@
 use ptx::ast::Argument;
 use texture::{AddressMode, Declaration, Filter, Opaque, Sampler};
 
-/// Fails with the name of a field that does not exist or cannot have its value.
+/// Builds a declaration from an initialiser's fields. It fails with the name of one that does not exist or cannot have its value.
 pub fn declare<'a>(ty: Opaque, fields: &[(&'a str, Argument<'_>)]) -> Result<Declaration, &'a str> {
     let mut declaration = Declaration { ty, sampler: Sampler::default(), force_unnormalized_coords: false };
     fields.iter().try_for_each(|(name, value)| set(&mut declaration, name, value).ok_or(*name))?;
@@ -26,7 +26,7 @@ fn set(declaration: &mut Declaration, field: &str, value: &Argument<'_>) -> Opti
         "filter_mode" => declaration.sampler.filter = Filter::from_repr(number(&["nearest", "linear"])?)?,
         "normalized_coords" => declaration.sampler.normalized_coords = number(&[])? != 0,
         "force_unnormalized_coords" => declaration.force_unnormalized_coords = number(&[])? != 0,
-        // These come from the array that the variable is bound to.
+        // These fields are ignored, since their values come from the array that the variable is bound to.
         "width" | "height" | "depth" | "channel_data_type" | "channel_order" | "array_size"
         | "num_mipmap_levels" | "num_samples" | "memory_layout" => {}
         _ => return None,

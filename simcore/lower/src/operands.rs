@@ -16,7 +16,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         self.builder.lookup(name)?.ok_or_else(|| self.unexpected(format!("`{name}` is not declared")))
     }
 
-    /// A register, or one element of a vector register.
+    /// Returns a register, or one element of a vector register.
     fn register(&mut self, name: Name<'k>) -> Result<Register> {
         let Binding::Register(register) = self.binding(name.name)? else {
             return Err(self.unexpected(format!("`{}` is no register", name.name)));
@@ -34,7 +34,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         Ok(self.fitting(register, 1)?.first)
     }
 
-    /// Checks a scalar register's width. Only loads, stores and conversions take a wider one.
+    /// Checks a scalar register's width. Only loads, stores and conversions accept a register that is wider than their type.
     fn fitting(&self, register: Register, bits: u32) -> Result<Register> {
         let may_be_wider = bits > 1 && matches!(self.opcode(), "ld" | "ldu" | "st" | "cvt");
         if register.count == 1 && (register.bits == bits || may_be_wider && register.bits > bits) {
@@ -51,12 +51,12 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         value.ok_or_else(|| self.unexpected("expected an integer constant"))
     }
 
-    /// All the instruction's modifiers in their order, taken or not.
+    /// Returns all the instruction's modifiers in their order, taken or not.
     pub fn spelling(&self) -> &'d [&'k str] {
         &self.instruction.modifiers
     }
 
-    /// An operand without its minus sign and without a selector that `parse` knows; that selector; and whether
+    /// Returns an operand without its minus sign and without a selector that `parse` knows; that selector; and whether
     /// there was a sign.
     pub fn undecorated<T>(
         &self,
@@ -76,7 +76,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         self.read(self.operand(index)?, bits)
     }
 
-    /// The operands from `first` on, as the sources of an operation.
+    /// Returns the operands from `first` on, as the sources of an operation.
     pub fn sources(&mut self, operation: Pure, first: usize) -> Result<Values> {
         if !operation.is_valid() {
             return Err(self.unsupported());
@@ -84,7 +84,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         (first..).zip(operation.types().0).map(|(index, ty)| self.source(index, ty.bits())).collect()
     }
 
-    /// A scalar of up to 64 bits.
+    /// Reads a scalar of up to 64 bits.
     pub fn read(&mut self, operand: &Operand<'k>, bits: u32) -> Result<Reg> {
         let class = Class::of_bits(bits);
         let value = match *operand {
@@ -127,7 +127,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         self.apply_with(Pure::Add { ty }, pointer.base, pointer.offset as u64)
     }
 
-    /// An address, and the variable that it is in if it names one. The space is the variable's, or generic.
+    /// Returns an address, and the variable that it is in if it names one. The space is the variable's, or generic.
     fn address(&mut self, operand: &Operand<'k>) -> Result<(Option<Memory>, Pointer)> {
         let (name, offset) = match *operand {
             Operand::Address(address) => (address.base, address.offset),
@@ -164,7 +164,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         Ok((Some(memory), pointer))
     }
 
-    /// The address operand of an access to `space`.
+    /// Returns the address operand of an access to `space`.
     pub fn pointer(&mut self, index: usize, space: Space) -> Result<Pointer> {
         let (variable, pointer) = self.address(self.operand(index)?)?;
         let Some(variable) = variable else {
@@ -183,7 +183,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         Err(self.unexpected("the variable is in another state space than the instruction's"))
     }
 
-    /// Where an access is in the kernel's parameters, if that is known and it is a good one.
+    /// Returns where an access is in the kernel's parameters, if that is known and it is a good one.
     pub fn parameter_offset(&self, pointer: Pointer, size: usize) -> Option<u32> {
         let kernel = &self.builder.kernel;
         let base = kernel.registers.constant_of(pointer.base).filter(|_| pointer.space == Space::Param)?;
@@ -192,7 +192,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         (fits && (offset as usize).is_multiple_of(size)).then_some(offset)
     }
 
-    /// How many elements an operand has: 1 for a scalar.
+    /// Returns how many elements an operand has: 1 for a scalar.
     pub fn vector_length(&mut self, operand: &Operand<'k>) -> u32 {
         match *operand {
             Operand::Vector(ref elements) => elements.len() as u32,
@@ -223,7 +223,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         })
     }
 
-    /// The register of an element, unless it is `_`.
+    /// Returns the register of an element, unless it is `_`.
     fn element_register(&mut self, element: Element<'_, 'k>, bits: u32) -> Result<Option<Register>> {
         let register = match element {
             Element::Of(register) => register,
@@ -234,7 +234,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         self.fitting(register, bits).map(Some)
     }
 
-    /// `count` values, each of which is two doubles if it has 128 bits.
+    /// Reads `count` values, each of which is two doubles if it has 128 bits.
     pub fn read_vector(&mut self, operand: &Operand<'k>, count: u32, bits: u32) -> Result<Values> {
         // A special register such as `%tid` is a vector of four.
         if let (&Operand::Name(Name { name, selector: None }), 4, 32) = (operand, count, bits)
@@ -261,7 +261,7 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         Ok(values)
     }
 
-    /// Values of under 32 bits must already be extended to a word if their registers may be wider.
+    /// Writes `count` values. Those of under 32 bits must already be extended to a word if their registers may be wider.
     pub fn write_vector(
         &mut self,
         operand: &Operand<'k>,
@@ -294,14 +294,14 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         self.write(self.operand(index)?, bits, value)
     }
 
-    /// Whether a destination has more than `bits` bits.
+    /// Returns whether a destination has more than `bits` bits.
     pub fn is_wider(&mut self, operand: &Operand<'k>, bits: u32) -> Result<bool> {
         Ok(self
             .element_register(Element::Written(operand), bits)?
             .is_some_and(|register| register.bits > bits))
     }
 
-    /// The two sides of `a|p`. The second is `_` if the operand has only one.
+    /// Returns the two sides of `a|p`. The second is `_` if the operand has only one.
     pub fn pair(&self, index: usize) -> Result<(&'d Operand<'k>, &'d Operand<'k>)> {
         Ok(match self.operand(index)? {
             Operand::Pair(first, second) => (first, second),

@@ -1,4 +1,4 @@
-//! What lowering adds for a trace. Probes go in before any pass, so they count the PTX as it is written.
+//! Instruments a kernel with probes for a trace. Probes go in before any pass, so they count the PTX as it is written.
 
 use ir::{Category, Cost, Op, Origin, Reg, Space};
 use trace::event::{self, Probe, Site, Usage};
@@ -8,10 +8,10 @@ use crate::{Decoder, Result};
 
 #[derive(Default)]
 pub struct Probes {
-    /// Their lines are left to be found from their origins.
+    /// The instructions' lines are not filled in, and are found later from their origins.
     pub instructions: Vec<(Origin, event::Instruction)>,
     pub sites: Vec<Site>,
-    /// The site of the last run.
+    /// The site of the probe that starts the current straight-line run of instructions.
     run: usize,
 }
 
@@ -27,7 +27,7 @@ impl Probes {
 #[derive(Clone, Copy)]
 pub enum Participants {
     Lanes(u32),
-    /// Those for which this predicate is set.
+    /// The lanes for which this predicate is set give an address.
     Chosen(Reg),
 }
 
@@ -95,7 +95,7 @@ impl Decoder<'_, '_, '_> {
             (class, precision.filter(|_| flops > 0).map(|precision| (precision, flops)));
     }
 
-    /// Whether the instruction's accesses pass parameters or results.
+    /// Returns whether the instruction's accesses pass parameters or results.
     pub fn passes_parameter(&self) -> bool {
         let instruction = self.instruction;
         instruction.opcode == "call"

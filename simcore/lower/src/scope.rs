@@ -1,4 +1,4 @@
-//! The names that a function declares, in nested `{ }` scopes.
+//! Keeps the symbol table of a function, with its nested `{ }` scopes.
 
 use ir::{BlockId, Class, Reg, Registers, Scope};
 use ptx::ast::BranchTarget;
@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Decoder;
 use crate::isa::Pointer;
 
-/// Of a register's number, which has 32 bits.
+/// A register's number has 32 bits, and so at most this many digits.
 const MOST_DIGITS: usize = 10;
 
 /// A declared register: `count` elements of `bits` bits, in consecutive registers of the IR.
@@ -40,7 +40,7 @@ impl Register {
 #[derive(Clone, Copy)]
 pub struct Memory {
     pub pointer: Pointer,
-    /// For `array[index]`.
+    /// The size of an element, by which `array[index]` scales its index.
     pub element_bytes: u64,
     /// Whether it is a `.param` that calls can pass.
     pub is_call_parameter: bool,
@@ -70,7 +70,7 @@ pub enum Members {
     Memory { first: Memory, stride: u64 },
 }
 
-/// Each name has the offset in the text from which it is visible.
+/// One scope. Each name has the offset in the text from which it is visible.
 #[derive(Default)]
 struct Level<'k> {
     names: FxHashMap<&'k str, (u32, Binding)>,
@@ -94,7 +94,7 @@ impl<'k> Scopes<'k> {
         self.levels.pop();
     }
 
-    /// The two scopes outside it hold the module's names and the parameters.
+    /// Returns whether the innermost scope is the function's body. The two outside it hold the module's names and the parameters.
     pub fn is_in_outermost_body(&self) -> bool {
         self.levels.len() == 3
     }
@@ -103,7 +103,7 @@ impl<'k> Scopes<'k> {
         self.levels.last_mut().expect("a function opens a scope first")
     }
 
-    /// Returns whether the name is new in this scope.
+    /// Declares a name, and returns whether it is new in this scope.
     pub fn declare(&mut self, name: &'k str, from: u32, binding: Binding) -> bool {
         self.innermost().names.insert(name, (from, binding)).is_none()
     }
@@ -124,7 +124,7 @@ impl<'k> Scopes<'k> {
         }
     }
 
-    /// What a name means at an offset of the text.
+    /// Returns what a name means at an offset of the text.
     pub fn lookup(&mut self, name: &'k str, at: u32, registers: &mut Registers) -> Option<Binding> {
         for level in self.levels.iter_mut().rev() {
             if let Some(&(from, binding)) = level.names.get(name)
@@ -163,7 +163,7 @@ impl<'k> Scopes<'k> {
 }
 
 impl<'k> Decoder<'_, '_, 'k> {
-    /// Whether a name is of a register that is declared as an integer.
+    /// Returns whether a name is of a register that is declared as an integer.
     pub fn is_integer_register(&mut self, name: &'k str) -> bool {
         let Ok(Some(Binding::Register(register))) = self.builder.lookup(name) else { return false };
         self.builder.scopes.integers.contains(&register.first)

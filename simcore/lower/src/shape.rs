@@ -1,4 +1,4 @@
-//! The size and alignment of a declared variable, and the bytes of its initialiser (manual, 5.4).
+//! Computes the size and alignment of a declared variable, and the bytes of its initialiser (manual, 5.4).
 
 use ir::Type;
 use ptx::ast::{Initializer, StateSpace, SymbolAddress, Variable};
@@ -9,23 +9,23 @@ use crate::{LoadError, LoadErrorKind};
 /// No variable is larger than any GPU's memory.
 const MAX_BYTES: u64 = 1 << 40;
 const MAX_VECTOR: u32 = 8;
-/// An initialiser can nest no deeper.
+/// An initialiser cannot nest deeper than this.
 const MAX_DIMENSIONS: usize = ptx::MAX_NESTING;
 
 pub struct Shape {
     pub ty: Type,
     /// The array's dimensions, then the vector's length if it is one.
     dimensions: Vec<u64>,
-    /// Of one element of the array.
+    /// The size of one element of the array.
     pub element_bytes: u64,
     pub bytes: u64,
     pub align: u32,
-    /// For a `.texref`, `.samplerref` or `.surfref`, which is otherwise a `.u64`.
+    /// Only a `.texref`, `.samplerref` or `.surfref` has this, and it is otherwise a `.u64`.
     pub opaque: Option<Declaration>,
 }
 
 impl Shape {
-    /// An array without a size or an initialiser has no bytes.
+    /// Computes a variable's shape. An array without a size or an initialiser has no bytes.
     pub fn of(text: &str, variable: &Variable<'_>) -> Result<Self, LoadError> {
         let error = |kind, message: String| LoadError::at(kind, text, variable.span.start, message);
         let opaque = Opaque::parse(variable.ty).map(|ty| declaration(ty, variable)).transpose();
@@ -86,7 +86,7 @@ impl Shape {
             return Ok(());
         }
         let scalar_bytes = u64::from(self.ty.bits().div_ceil(8));
-        // An initialiser, the offset and size of what it initialises, and the dimensions of that.
+        // Each entry has an initialiser, and the offset, size and dimensions of what it initialises.
         let mut pending: Vec<_> =
             variable.initializer.iter().map(|all| (all, 0, self.bytes, &self.dimensions[..])).collect();
         while let Some((initializer, start, bytes, dimensions)) = pending.pop() {
@@ -141,7 +141,7 @@ fn declaration(ty: Opaque, variable: &Variable<'_>) -> Result<Declaration, Strin
         .map_err(|field| format!("`{}` cannot have this `{field}`", variable.name))
 }
 
-/// The bits of a constant as an operand or initialiser of `bits` bits (manual, 4.5.2).
+/// Returns the bits of a constant as an operand or initialiser of `bits` bits (manual, 4.5.2).
 pub fn constant_bits(constant: ptx::ast::Constant, bits: u32) -> u64 {
     use ptx::ast::Constant;
     use rustc_apfloat::ieee::{Double, Half, Single};

@@ -1,4 +1,4 @@
-//! Calls to the functions that no module defines: the system calls, and the CUDA runtime's device functions, which the
+//! Lowers calls to the functions that no module defines: the system calls, and the CUDA runtime's device functions, which the
 //! simulator supplies in place of `libcudadevrt`.
 
 use ir::{Class, Op, Reg, RuntimeFunction, Space};
@@ -16,9 +16,9 @@ enum Body {
 }
 
 enum Gives {
-    /// What the function returns, of that many bits.
+    /// The function returns a value of that many bits.
     Result(u32),
-    /// That many bits through the first argument, and a status: `error` if the value is `failure`.
+    /// The function stores `bits` bits through its first argument, and returns a status: `error` if the value is `failure`.
     Output { bits: u32, failure: u64, error: u64 },
 }
 
@@ -55,7 +55,7 @@ fn lookup(name: &str) -> Option<(Body, Gives)> {
 /// The number and the width of the values in each of a function's parameters.
 type Parameters = &'static [(u32, u32)];
 
-/// The operation, the parameters that it reads, and the width of its result.
+/// Returns the operation, the parameters that it reads, and the width of its result.
 pub fn system_call(name: &str) -> Option<(Op, Parameters, u32)> {
     const LONG: (u32, u32) = (1, 64);
     Some(match name {
@@ -67,13 +67,13 @@ pub fn system_call(name: &str) -> Option<(Op, Parameters, u32)> {
     })
 }
 
-/// Whether a program may call a function without defining it. A call says if the simulator lacks it.
+/// Returns whether a program may call a function without defining it. A call says if the simulator lacks it.
 pub fn is_supplied(name: &str) -> bool {
     system_call(name).is_some() || name.trim_start_matches('_').starts_with("cuda")
 }
 
 impl Decoder<'_, '_, '_> {
-    /// The pointers are to the call's result and arguments.
+    /// Lowers a call of a built-in function. The pointers are to the call's result and arguments.
     pub fn call_supplied(&mut self, name: &str, returned: Option<Pointer>, given: &[Pointer]) -> Result {
         if let ("cudaGraphSetConditional", &[handle, value]) = (name, given) {
             // A conditional handle is the address of its value.
@@ -102,7 +102,7 @@ impl Decoder<'_, '_, '_> {
         isa::store(self, pointer, bits, &[result])
     }
 
-    /// Gives what the call returns, and its width.
+    /// Lowers a call of the device runtime, and returns its result with that result's width.
     fn call_runtime(
         &mut self,
         name: &str,

@@ -1,4 +1,4 @@
-//! What the checks keep with a region: where it came from, and its shadow memory. This crate only holds them.
+//! Stores the checks' data for a region: where it came from, and its shadow memory. This crate does not interpret them.
 
 use std::any::Any;
 use std::fmt;
@@ -14,7 +14,7 @@ pub enum Provenance {
     Allocation { allocated: Box<dyn Any + Send + Sync>, freed: OnceLock<Box<dyn Any + Send + Sync>> },
 }
 
-/// Shadow memory, as far as writes that no kernel or transfer made concern it.
+/// The operations on shadow memory that are needed for writes that no kernel or transfer made.
 pub trait Shadow: Any + Send + Sync {
     fn define(&self, offset: u64, bytes: u64);
 
@@ -24,7 +24,7 @@ pub trait Shadow: Any + Send + Sync {
 #[derive(Default)]
 pub struct Annotations {
     provenance: OnceLock<Arc<Provenance>>,
-    /// It belongs to the backing, so the mappings of one physical memory share the outer cell.
+    /// The shadow belongs to the backing, so the mappings of one physical memory share the outer cell.
     shadow: OnceLock<Arc<OnceLock<Box<dyn Shadow>>>>,
     is_freed: AtomicBool,
 }
@@ -48,7 +48,7 @@ impl Annotations {
         self.is_freed.load(Relaxed)
     }
 
-    /// The shadow memory, which is made at the first call. All calls must name one type.
+    /// Returns the shadow memory, which is made at the first call. All calls must name one type.
     pub fn shadow<S: Shadow + Default>(&self) -> &S {
         let shadow: &dyn Any =
             &**self.shadow.get_or_init(Arc::default).get_or_init(|| Box::new(S::default()));
@@ -63,7 +63,7 @@ impl Annotations {
         Some(&**self.shadow.get()?.get()?)
     }
 
-    /// Makes all of it defined, because something may have written it unseen.
+    /// Marks the whole region as defined, because something that is not checked may have written it.
     pub fn count_as_written(&self) {
         self.existing_shadow().inspect(|shadow| shadow.define_all());
     }

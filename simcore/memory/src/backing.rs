@@ -1,4 +1,4 @@
-//! The host memory behind a region.
+//! Allocates and frees the host memory behind a region.
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -29,11 +29,11 @@ enum Source {
 
 // SAFETY: a backing only hands out its raw pointer, and may be released from any thread.
 unsafe impl Send for Backing {}
-// SAFETY: as above; no method touches the bytes.
+// SAFETY: a backing only hands out its raw pointer, and no method touches the bytes.
 unsafe impl Sync for Backing {}
 
 impl Backing {
-    /// Zeroed memory at an address that the program never sees.
+    /// Allocates zeroed memory at an address that the program never sees.
     pub(super) fn hidden(length: u64, serial: u64) -> Option<Self> {
         let length = usize::try_from(length).ok()?;
         if length < SMALLEST_MAPPING {
@@ -42,14 +42,14 @@ impl Backing {
             return (!block.is_null())
                 .then(|| Self { pointer: aligned(block, CACHE_LINE), source: Source::Heap(block) });
         }
-        // Kernels walk several arrays in step. Were all aligned alike, they would fight over the same cache sets.
+        // Kernels walk several arrays in step. If all were aligned alike, they would compete for the same cache sets.
         let stagger = (serial % 16) as usize * (4096 + 4 * CACHE_LINE);
         let length = length.checked_add(stagger)?;
         let base = map(0, length, libc::MAP_NORESERVE)?;
         Some(Self { pointer: base.cast::<u8>().wrapping_add(stagger), source: Source::Mapping(base, length) })
     }
 
-    /// Zeroed memory, at `wanted` unless the host has something there.
+    /// Allocates zeroed memory, at `wanted` unless the host has something there.
     pub(super) fn host_visible(wanted: u64, length: u64, align: u64) -> Option<Self> {
         // The slack keeps neighbours apart for kernels, while the host merges their mappings into one.
         let length = usize::try_from(length.checked_add(align.max(page_size()))?).ok()?;
@@ -57,7 +57,7 @@ impl Backing {
         Some(Self { pointer: aligned(base, align as usize), source: Source::Mapping(base, length) })
     }
 
-    /// The program's own memory, if it is mapped and allows the use.
+    /// Wraps the program's own memory, if it is mapped and allows the use.
     pub(super) fn borrowed(pointer: *mut u8, length: u64, is_writable: bool) -> Option<Self> {
         let populate = if is_writable { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
         let lead = pointer.addr() % page_size() as usize;
@@ -90,7 +90,7 @@ impl Backing {
         matches!(self.source, Source::Borrowed { is_writable: false })
     }
 
-    /// Gives back the RAM behind it, if that is much. The addresses stay valid.
+    /// Returns the RAM of a large backing to the host. The addresses stay valid.
     pub(super) fn discard(&self) {
         if let Source::Mapping(base, length) = self.source {
             // SAFETY: the range came from `mmap`, and no reference points into it.
@@ -135,7 +135,7 @@ fn map(hint: u64, length: usize, flags: i32) -> Option<*mut c_void> {
     Some(base)
 }
 
-/// Whether the process has that much address space left.
+/// Returns whether the process has that much address space left.
 pub fn can_map(length: u64) -> bool {
     Backing::hidden(length, 0).is_some()
 }
@@ -161,7 +161,7 @@ pub(super) unsafe fn copy_sparsely(target: *mut u8, source: *const u8, length: u
     static ZEROS: [u8; 4096] = [0; 4096];
     for offset in (0..length).step_by(ZEROS.len()) {
         let count = ZEROS.len().min(length - offset);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that both ranges are valid and not in use.
         unsafe {
             let holds =
                 |bytes: &[u8]| libc::memcmp(source.add(offset).cast(), bytes.as_ptr().cast(), count) == 0;

@@ -1,4 +1,4 @@
-//! One side of a copy or a fill: a box of bytes in up to three dimensions, checked against its allocation.
+//! Describes one side of a copy or a fill: a box of bytes in up to three dimensions, checked against its allocation.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// `None` for an empty box, which needs no transfer.
+    /// Returns `None` for an empty box, which needs no transfer.
     pub fn new(width: u64, height: u64, depth: u64) -> Option<Self> {
         (width > 0 && height > 0 && depth > 0).then_some(Self { width, height, depth })
     }
@@ -47,7 +47,7 @@ impl Place {
         Self { address, row_pitch: 0, slice_pitch: 0 }
     }
 
-    /// The distance from the box's first byte to just past its last.
+    /// Returns the distance from the box's first byte to just past its last.
     pub fn span(self, shape: Shape) -> Option<u64> {
         let slices = (shape.depth - 1).checked_mul(self.slice_pitch)?;
         (shape.height - 1).checked_mul(self.row_pitch)?.checked_add(slices)?.checked_add(shape.width)
@@ -55,7 +55,7 @@ impl Place {
 }
 
 enum Storage {
-    /// The region that it starts in.
+    /// The buffer starts in this region.
     Region(Arc<Region>, Access),
     /// Ordinary host memory, which is valid only until the call returns.
     Pageable,
@@ -86,14 +86,14 @@ impl Rows {
 }
 
 impl Buffer {
-    /// A box that must lie inside one allocation, or in mappings that adjoin.
+    /// Describes a box that must lie inside one allocation, or in mappings that adjoin.
     pub fn allocated(memory: &Memory, place: Place, shape: Shape) -> Result<Self, MemoryError> {
         let span = place.span(shape).and_then(|span| memory.span(place.address, span));
         let (region, access) = span.ok_or(MemoryError::BadRange)?;
         Ok(Self { place, shape, storage: Storage::Region(region, access) })
     }
 
-    /// A box in an allocation, or else in ordinary host memory.
+    /// Describes a box in an allocation, or else in ordinary host memory.
     ///
     /// # Safety
     /// Outside any allocation, the box must be valid host memory for as long as the buffer exists.
@@ -113,7 +113,7 @@ impl Buffer {
         Ok(Self { place, shape, storage: Storage::Pageable })
     }
 
-    /// The buffer, if it can be the target of a transfer.
+    /// Returns the buffer, if it can be the target of a transfer.
     pub fn writable(self) -> Result<Self, MemoryError> {
         if self.is_writable() { Ok(self) } else { Err(MemoryError::BadRange) }
     }
@@ -134,7 +134,7 @@ impl Buffer {
         self.shape
     }
 
-    /// The address that the program gave, and the kind of memory there unless that is pageable.
+    /// Returns the address that the program gave, and the kind of memory there unless that is pageable.
     pub fn origin(&self) -> (u64, Option<Kind>) {
         match &self.storage {
             Storage::Region(region, _) => (self.place.address, Some(region.kind())),
@@ -170,7 +170,7 @@ impl Buffer {
         self.rows()
     }
 
-    /// Unless it is ordinary host memory: the region that it starts in, the width of its rows, and their addresses.
+    /// Returns the region that the buffer starts in, the width of its rows and their addresses, or `None` for ordinary host memory.
     pub fn footprint(&self) -> Option<(&Arc<Region>, u64, impl Iterator<Item = u64>)> {
         let Storage::Region(region, _) = &self.storage else { return None };
         let Place { address, row_pitch, slice_pitch } = self.place;
@@ -181,7 +181,7 @@ impl Buffer {
         ))
     }
 
-    /// A copy of what the buffer holds now.
+    /// Returns a copy of what the buffer holds now.
     pub fn staged(&self) -> Self {
         let Shape { width, height, .. } = self.shape;
         let mut bytes = vec![0; self.shape.bytes() as usize];

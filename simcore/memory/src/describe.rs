@@ -21,10 +21,10 @@ pub enum Relation {
     Unrelated,
 }
 
-/// How an address lies to the allocation that it most likely belongs to.
+/// The position of an address relative to the allocation that it most likely belongs to.
 pub struct Whereabouts {
     pub relation: Relation,
-    /// As from [`Memory::describe`].
+    /// The text that [`Memory::describe`] returns.
     pub text: String,
     pub provenance: Option<Arc<Provenance>>,
 }
@@ -83,7 +83,7 @@ impl Memory {
         }
     }
 
-    /// The same for an access that a device has no right to make. `None` if rights are not the trouble.
+    /// Completes a sentence about an access that a device has no right to make. It returns `None` if the device has the right.
     pub fn describe_refusal(&self, address: u64, device: u32, wanted: Access) -> Option<String> {
         let region =
             self.find(address).filter(|region| region.kind() != Kind::Constant || wanted == Access::Read)?;
@@ -103,7 +103,7 @@ impl Memory {
 }
 
 impl Region {
-    /// Such as "a 4,004-byte allocation".
+    /// Names the region, such as "a 4,004-byte allocation".
     pub fn noun(&self) -> String {
         let noun = self.extent.to_string();
         let is_vowel =

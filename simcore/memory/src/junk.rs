@@ -1,4 +1,4 @@
-//! What memory holds that nothing has written. Zeros would make many wrong programs right.
+//! Fills unwritten memory with junk, since zeros would make many wrong programs seem right.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,12 +17,12 @@ static PAGE: [[u32; 8]; PAGE_BYTES / size_of_val(&PATTERN)] = [PATTERN; _];
 /// Up to this much is simply written, which costs no more RAM than touching a huge page does.
 pub const WRITTEN_BYTES: usize = 2 << 20;
 
-/// The word at that index of a thread's local memory.
+/// Returns the word at that index of a thread's local memory.
 pub fn word(index: usize) -> u32 {
     PATTERN[index % PATTERN.len()]
 }
 
-/// The junk for up to a page of bytes that start at this offset in their memory.
+/// Returns the junk for up to a page of bytes that start at this offset in their memory.
 pub fn at(offset: usize) -> &'static [u8] {
     &bytemuck::cast_slice(&PAGE)[offset % size_of_val(&PATTERN)..]
 }
@@ -36,20 +36,19 @@ pub unsafe fn write(base: *mut u8, mut offset: usize, length: usize) {
     while offset < end {
         let junk = at(offset);
         let count = junk.len().min(end - offset);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the bytes are writable and not in use.
         unsafe { base.add(offset).copy_from_nonoverlapping(junk.as_ptr(), count) };
         offset += count;
     }
 }
 
-/// Does as [`write`] without touching the pages of a long range: each becomes a private copy, made when it is first
-/// written, of a page in a short file of junk.
+/// Has the effect of [`write`] without touching the pages of a long range: each becomes a copy-on-write mapping of a page in a short file of junk.
 ///
 /// # Safety
-/// As for [`write`]. A long range lies in a private mapping, and `base` is aligned to 32 bytes.
+/// The requirements of [`write`] apply. A long range must lie in a private mapping, and `base` be aligned to 32 bytes.
 pub unsafe fn map(base: *mut u8, offset: usize, length: usize) {
     if length <= WRITTEN_BYTES {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets the requirements of `write`.
         return unsafe { write(base, offset, length) };
     }
     let page = page_size() as usize;

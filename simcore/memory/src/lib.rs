@@ -1,4 +1,4 @@
-//! The address space that kernels see: which addresses are allocated, and what backs them.
+//! Models the address space that kernels see: which addresses are allocated, and what backs them.
 //!
 //! A device pointer is a number in a range that the host cannot read, and is translated to its backing on
 //! every access. Managed, pinned and registered memory has one address for both sides.
@@ -44,7 +44,7 @@ const HOST_VISIBLE_RANGE: Range<u64> = 0x3000_0000_0000..0x4000_0000_0000;
 /// The start of the device's range is left to the windows of the other state spaces. Constant memory lies in one of them.
 pub const WINDOWS: Range<u64> = DEVICE_RANGE.start..DEVICE_RANGE.start + (16 << 32);
 pub const CONSTANT_RANGE: Range<u64> = WINDOWS.start + (3 << 32)..WINDOWS.start + (4 << 32);
-/// No window is here, so that no address in it is valid on the host or on a device.
+/// No window lies in this range, so no address in it is valid on the host or on a device.
 pub const UNUSED_RANGE: Range<u64> = WINDOWS.start + (5 << 32)..WINDOWS.end;
 
 /// A GPU hands out memory in pieces of this size, so it lets an overrun inside the last piece pass.
@@ -73,7 +73,7 @@ impl fmt::Display for MemoryError {
 
 impl std::error::Error for MemoryError {}
 
-/// Is told of each region that is allocated or freed.
+/// A listener is told of each region that is allocated or freed.
 pub trait Listener: Send + Sync {
     fn allocated(&self, region: &Region);
 
@@ -92,7 +92,7 @@ struct Table {
     reservable: Zone,
     /// Bytes in use, by device.
     used: BTreeMap<u32, u64>,
-    /// Each device, with each context of another whose memory it may use.
+    /// Each pair is a device and a context of another device whose memory it may use.
     peers: BTreeSet<(u32, u64)>,
     last_id: u64,
     recorder: Option<Arc<dyn Listener>>,
@@ -160,7 +160,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// An empty address space in which each device has `capacity` bytes.
+    /// Creates an empty address space in which each device has `capacity` bytes.
     pub fn new(capacity: u64) -> Self {
         backing::reserve(RESERVABLE_RANGE.start..DEVICE_RANGE.end);
         let table = Table {
@@ -181,36 +181,36 @@ impl Memory {
         Self { table: RwLock::new(table), capacity }
     }
 
-    /// Has its allocations go into a trace.
+    /// Sets the listener that puts allocations into a trace.
     pub fn recorded_by(mut self, recorder: Option<Arc<impl Listener + 'static>>) -> Self {
         self.table.get_mut().recorder = recorder.map(|recorder| recorder as _);
         self
     }
 
-    /// The id of the newest region.
+    /// Returns the id of the newest region.
     pub fn last_id(&self) -> u64 {
         self.table.read().last_id
     }
 
-    /// For a replay: keeps a recorded allocation's addresses free, for the variable of that name if it has one.
+    /// Keeps a recorded allocation's addresses free for a replay, and for the variable of that name if it has one.
     pub fn set_aside(&self, addresses: Range<u64>, variable: Option<String>) {
         let mut table = self.table.write();
         table.zones().into_iter().for_each(|zone| zone.skip_to(addresses.end));
         table.set_aside.extend(variable.map(|name| (name, addresses.start)));
     }
 
-    /// For a replay: has the next allocation of its kind start at this address, if there is room.
+    /// Makes the next allocation of its kind start at this address, if there is room. A replay uses it.
     pub fn place_next(&self, address: u64) {
         self.table.write().zones().into_iter().for_each(|zone| zone.aim_at(address));
     }
 
-    /// The next allocation is for this variable.
+    /// Makes the next allocation start at the address that was set aside for this variable, if any.
     pub fn place_variable(&self, name: &str) {
         let address = self.table.read().set_aside.get(name).copied();
         address.inspect(|&address| self.place_next(address));
     }
 
-    /// Memory that is aligned to `align` rounded up to a power of two, and to 512 at least. [`Kind::Device`] holds junk,
+    /// Allocates memory that is aligned to `align` rounded up to a power of two, and to 512 at least. [`Kind::Device`] holds junk,
     /// and the other kinds zeros.
     pub fn allocate(
         &self,
@@ -222,7 +222,7 @@ impl Memory {
         self.try_allocate(size, align, kind, owner, None).ok_or(MemoryError::OutOfMemory)
     }
 
-    /// The same, with rights that may change later.
+    /// Allocates as [`Self::allocate`] does, with rights that may change later.
     pub fn allocate_with(
         &self,
         size: u64,
@@ -308,12 +308,12 @@ impl Memory {
         self.table.write().remove(address)
     }
 
-    /// The region whose reach holds `address`.
+    /// Returns the region whose padded size holds `address`.
     pub fn find(&self, address: u64) -> Option<Arc<Region>> {
         self.table.read().find(address).cloned()
     }
 
-    /// Whether any region overlaps `addresses`, which are not empty.
+    /// Returns whether any region overlaps `addresses`, which are not empty.
     pub fn has_region_in(&self, addresses: Range<u64>) -> bool {
         self.table.read().at_or_below(addresses.end - 1).is_some_and(|region| region.end() > addresses.start)
     }
@@ -336,18 +336,18 @@ impl Memory {
         Ok(())
     }
 
-    /// The bytes of memory that each device has.
+    /// Returns the bytes of memory that each device has.
     pub fn capacity(&self) -> u64 {
         self.capacity
     }
 
-    /// The bytes of a device's memory that are not allocated. Host-visible memory is the host's.
+    /// Returns the bytes of a device's memory that are not allocated. Host-visible memory is the host's.
     pub fn available(&self, device: u32) -> u64 {
         self.capacity - self.table.read().used.get(&device).copied().unwrap_or(0)
     }
 }
 
-/// Whether `address` lies where this module places memory, so that outside a region it is no host pointer.
+/// Returns whether `address` lies where this module places memory, so that outside a region it is no host pointer.
 pub fn is_device_address(address: u64) -> bool {
     (RESERVABLE_RANGE.start..HOST_VISIBLE_RANGE.end).contains(&address)
 }

@@ -1,4 +1,4 @@
-//! Virtual memory management: reserved addresses, physical memory, and mappings of one to the other.
+//! Implements virtual memory management: reserved addresses, physical memory, and mappings of one to the other.
 //!
 //! The reservable addresses have a *mirror* of the same length in the host's address space, and the host's own
 //! page tables put physical memory there. So neighbouring mappings have contiguous backing, and two mappings of one
@@ -22,7 +22,7 @@ const JUNK_BYTES: usize = 64 << 10;
 pub struct Physical {
     pub pages: Shared,
     _charge: Option<Charge>,
-    /// For all its mappings.
+    /// All mappings of the memory share these.
     pub annotations: Annotations,
 }
 
@@ -34,7 +34,7 @@ pub struct Charge {
 }
 
 impl Physical {
-    /// New device memory has a charge. Host memory and imported memory have none.
+    /// Wraps pages as physical memory. New device memory has a charge, and host memory and imported memory have none.
     pub fn new(pages: Shared, charge: Option<Charge>) -> Self {
         if charge.is_some() {
             // SAFETY: charged pages are new, so nothing else uses them, and the length lies within them.
@@ -50,7 +50,7 @@ impl Drop for Charge {
     }
 }
 
-/// A part of it that has ever been mapped stays writable, for kernels that are still using it.
+/// The host's mirror of the reservable range. A part that has ever been mapped stays writable, for kernels that still use it.
 #[derive(Debug)]
 pub(super) struct Mirror {
     base: usize,
@@ -95,7 +95,7 @@ unsafe fn alias(source: *mut u8, target: *mut u8, length: u64) -> Result<(), Mem
 /// The target is a part of the mirror or of the reservable range.
 unsafe fn blank(target: *mut u8, length: u64, protection: i32) {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the target is ours to replace.
     unsafe { libc::mmap(target.cast(), length as usize, protection, flags, -1, 0) };
 }
 
@@ -117,7 +117,7 @@ fn expose(region: &Region, access: Access) -> Result<(), MemoryError> {
 }
 
 impl Table {
-    /// The mapping that starts at `start`, and those that follow it without a gap.
+    /// Returns the mapping that starts at `start`, and those that follow it without a gap.
     pub(super) fn adjoining(&self, start: u64) -> impl Iterator<Item = &Arc<Region>> {
         let mut expected = start;
         self.live.range(start..).map(|(_, region)| region).take_while(move |region| {
@@ -125,7 +125,7 @@ impl Table {
         })
     }
 
-    /// The mappings that exactly make up a range.
+    /// Returns the mappings that exactly make up a range.
     fn tiles(&self, start: u64, size: u64) -> Result<Vec<Arc<Region>>, MemoryError> {
         let end = start.checked_add(size).ok_or(MemoryError::BadRange)?;
         let tiles: Vec<_> =
@@ -183,7 +183,7 @@ impl Memory {
         Ok(())
     }
 
-    /// The reserved range that holds `address`.
+    /// Returns the reserved range that holds `address`.
     pub fn reservation(&self, address: u64) -> Option<Range<u64>> {
         self.table.read().reservation(address)
     }

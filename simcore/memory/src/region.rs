@@ -1,4 +1,4 @@
-//! One allocation or mapping: its addresses, its owner, and the bytes behind it.
+//! Represents one allocation or mapping: its addresses, its owner, and the bytes behind it.
 
 use std::io;
 use std::ops::{Deref, Range};
@@ -19,18 +19,18 @@ const MOVE_PATIENCE: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Device,
-    /// Lies inside [`super::CONSTANT_RANGE`], and is read-only to kernels.
+    /// The region lies inside [`super::CONSTANT_RANGE`], and is read-only to kernels.
     Constant,
     Managed,
     Pinned,
     /// The program's own memory, lent through [`super::Memory::register`].
     Registered,
-    /// Made by [`super::Memory::map`] in a reserved range.
+    /// The region was made by [`super::Memory::map`] in a reserved range.
     Mapped,
 }
 
 impl Kind {
-    /// Whether the host can use the address of any such region as a pointer.
+    /// Returns whether the host can use the address of any such region as a pointer.
     pub fn is_host_visible(self) -> bool {
         matches!(self, Self::Managed | Self::Pinned | Self::Registered)
     }
@@ -58,7 +58,7 @@ pub struct Region {
     reach: u64,
     owner: Owner,
     id: u64,
-    /// Without these, the region's kind and owner decide.
+    /// If there are no explicit rights, the region's kind and owner decide.
     pub(super) rights: Option<Arc<Rights>>,
     pub(super) backing: Backing,
     /// Where the bytes have moved to, for other processes.
@@ -94,21 +94,20 @@ impl Region {
         self.extent.start
     }
 
-    /// The bytes that were asked for.
+    /// Returns the bytes that were asked for.
     #[inline]
     pub fn size(&self) -> u64 {
         self.extent.size
     }
 
-    /// The bytes that a kernel can touch without a fault: the size rounded up to 512, as on a GPU. Registered
+    /// Returns the bytes that a kernel can touch without a fault: the size rounded up to 512, as on a GPU. Registered
     /// memory has no such slack, since what follows it is the program's.
     #[inline]
     pub fn reach(&self) -> u64 {
         self.reach
     }
 
-    /// The backing: valid for [`Self::reach`] bytes while the region is held, and congruent with [`Self::start`]
-    /// modulo 64. Without a [`Pin`], [`Self::share`] may leave it behind.
+    /// Returns the backing, which is valid for [`Self::padded_size`] bytes while the region is held, and congruent with [`Self::start`] modulo 64. Without a [`Pin`], [`Self::share`] may move the bytes away from it.
     #[inline]
     pub fn host(&self) -> *mut u8 {
         self.host.load(Ordering::Acquire)
@@ -123,7 +122,7 @@ impl Region {
         self.owner
     }
 
-    /// A number that no other region of this address space has had.
+    /// Returns a number that no other region of this address space has had.
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -133,12 +132,12 @@ impl Region {
             || self.rights.as_ref().is_some_and(|rights| rights.of(Party::Host) != Access::None)
     }
 
-    /// Whether only this process's kernels and transfers can write it, until it is shared.
+    /// Returns whether only this process's kernels and transfers can write it, until it is shared.
     pub fn is_private(&self) -> bool {
         self.kind() == Kind::Device && !self.is_host_visible() && !self.backing.is_imported()
     }
 
-    /// What a copy may do. It goes through whichever device can reach the memory.
+    /// Returns what a copy may do with the region. A copy goes through whichever device can reach the memory.
     pub fn copy_access(&self) -> Access {
         match &self.rights {
             Some(rights) => rights.widest(),
@@ -147,13 +146,13 @@ impl Region {
         }
     }
 
-    /// Whether `length` bytes at `address` all lie inside the region's exact size.
+    /// Returns whether `length` bytes at `address` all lie inside the region's exact size.
     pub fn holds(&self, address: u64, length: u64) -> bool {
         address >= self.start()
             && address.checked_add(length).is_some_and(|end| end - self.start() <= self.size())
     }
 
-    /// The backing of `length` bytes at `address`, if the region holds them and they can be written.
+    /// Returns the backing of `length` bytes at `address`, if the region holds them and they can be written.
     pub fn translate(&self, address: u64, length: u64) -> Option<*mut u8> {
         (self.holds(address, length) && self.copy_access() == Access::ReadWrite)
             .then(|| self.backing_of(address))
@@ -214,7 +213,7 @@ impl Region {
                 && self.shared.get().is_none()
             {
                 let shared = Shared::create(self.reach, Purpose::Allocation, notes)?;
-                // SAFETY: both are valid for the reach, the new one is zeroed, and nobody has the region pinned.
+                // SAFETY: both are valid for the padded size, the new one is zeroed, and nobody has the region pinned.
                 unsafe { backing::copy_sparsely(shared.pointer(), self.host(), self.reach as usize) };
                 self.host.store(shared.pointer(), Ordering::Release);
                 self.backing.discard();

@@ -1,4 +1,4 @@
-//! Who may touch a region: lists of rights, and peer access between devices.
+//! Decides who may access a region, from its access rights and from peer access between devices.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 use super::{Kind, Memory, Region, Table};
 
-/// Numbered as `CUmemAccess_flags`.
+/// The values are those of `CUmemAccess_flags`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
 #[repr(u32)]
 pub enum Access {
@@ -18,14 +18,14 @@ pub enum Access {
     ReadWrite = 3,
 }
 
-/// What can hold memory, and touch it.
+/// The host or a device, as a holder of memory and of access rights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Party {
     Host,
     Device(u32),
 }
 
-/// What each party may do with a mapping, or with all the allocations of a pool.
+/// What the host and each device may do with a mapping, or with all the allocations of a pool.
 #[derive(Debug, Default)]
 pub struct Rights(RwLock<BTreeMap<Party, Access>>);
 
@@ -49,7 +49,7 @@ impl Rights {
 
 /// Addresses that one device can use alike, and whose backing is contiguous.
 pub struct Reach {
-    /// Holding it keeps the backing of all of them.
+    /// Holding this region keeps the backing of all the addresses alive.
     pub region: Arc<Region>,
     pub addresses: Range<u64>,
     pub is_writable: bool,
@@ -76,7 +76,7 @@ impl Table {
 }
 
 impl Memory {
-    /// What the host, or a device's kernels, may do with a region.
+    /// Returns what the host, or a device's kernels, may do with a region.
     pub fn access(&self, region: &Region, party: Party) -> Access {
         self.table.read().access(region, party)
     }
@@ -87,7 +87,7 @@ impl Memory {
         _ = if is_enabled { peers.insert((device, context)) } else { peers.remove(&(device, context)) };
     }
 
-    /// What a device's kernels can reach around `address`: its region, and the mappings that adjoin it.
+    /// Returns what a device's kernels can reach around `address`: its region, and the mappings that adjoin it.
     pub fn reach(&self, address: u64, device: u32) -> Option<Reach> {
         let table = self.table.read();
         let access_to = |region: &Region| table.access(region, Party::Device(device));
@@ -108,7 +108,7 @@ impl Memory {
         (access != Access::None).then(|| Reach { region: Arc::clone(region), addresses, is_writable })
     }
 
-    /// The region that `length` bytes at `address` start in, and what a copy may do with all of them. They may
+    /// Returns the region that `length` bytes at `address` start in, and what a copy may do with all of them. They may
     /// run on into the mappings that adjoin it, whose backing then follows its own.
     pub fn span(&self, address: u64, length: u64) -> Option<(Arc<Region>, Access)> {
         let table = self.table.read();

@@ -1,7 +1,6 @@
-//! Host memory that can be mapped twice, or by another process.
+//! Provides host memory that can be mapped twice, or by another process.
 //!
-//! What leaves the process is a `memfd`, which has no name in the file system. It travels as a descriptor, or as a
-//! [`Ticket`] by which a process of the same user finds it under `/proc`. Its first page says what it is.
+//! What leaves the process is a `memfd`, which has no name in the file system. It travels as a descriptor, or as an [`IpcHandle`] by which a process of the same user finds it under `/proc`. Its first page says what it is.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
@@ -69,7 +68,7 @@ pub struct Shared {
 
 // SAFETY: it only hands out its raw pointer, and may be released from any thread.
 unsafe impl Send for Shared {}
-// SAFETY: as above; no method touches the bytes.
+// SAFETY: it only hands out its raw pointer, and no method touches the bytes.
 unsafe impl Sync for Shared {}
 
 fn checked(result: i32) -> io::Result<i32> {
@@ -97,12 +96,12 @@ impl Shared {
         Ok(Self { pointer: base.cast(), length, label, file })
     }
 
-    /// Zeroed memory that stays in this process, and so takes no descriptor.
+    /// Creates zeroed memory that stays in this process, and so takes no descriptor.
     pub fn private(length: u64) -> io::Result<Self> {
         Self::map(length, Label::zeroed(), None)
     }
 
-    /// Zeroed memory for other processes too.
+    /// Creates zeroed memory that other processes can map too.
     pub fn create(length: u64, purpose: Purpose, notes: Notes) -> io::Result<Self> {
         let id = RandomState::new().hash_one(std::process::id());
         let label = Label { magic: MAGIC, id, purpose: purpose as u64, notes };
@@ -138,7 +137,7 @@ impl Shared {
     pub fn open(ticket: &Ticket, purpose: Purpose) -> io::Result<Self> {
         expect(ticket.magic == MAGIC)?;
         let path = format!("/proc/{}/fd/{}", ticket.process, ticket.descriptor);
-        // The number in a stale ticket may by now be a pipe's or a device's, which opening would disturb.
+        // The descriptor in a stale handle may by now be a pipe's or a device's, which opening would disturb.
         let target = fs::read_link(&path)?;
         expect(target.to_string_lossy().starts_with(&format!("/memfd:{}", NAME.to_string_lossy())))?;
         let mut shared = Self::adopt(File::options().read(true).write(true).open(path)?, purpose)?;
@@ -150,7 +149,7 @@ impl Shared {
         self.file.as_ref().ok_or_else(|| ErrorKind::InvalidInput.into())
     }
 
-    /// A new descriptor, which keeps the memory alive.
+    /// Returns a new descriptor, which keeps the memory alive.
     pub fn export(&self) -> io::Result<OwnedFd> {
         Ok(self.file()?.try_clone()?.into())
     }
@@ -160,7 +159,7 @@ impl Shared {
         Ok(Ticket { magic: MAGIC, id: self.id(), process, descriptor, _unused: [0; 5] })
     }
 
-    /// A random number, the same in every process.
+    /// Returns a random number, the same in every process.
     pub fn id(&self) -> u64 {
         self.label.id
     }
@@ -169,7 +168,7 @@ impl Shared {
         self.label.notes
     }
 
-    /// Aligned to a page, and valid for [`Self::length`] bytes.
+    /// Returns a pointer that is aligned to a page, and valid for [`Self::length`] bytes.
     pub fn pointer(&self) -> *mut u8 {
         self.pointer
     }

@@ -1,4 +1,4 @@
-//! Chooses addresses.
+//! Chooses the addresses of new regions, with a next-fit allocator.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ pub(super) struct Zone {
     /// Addresses left unused before each region, so that an overrun faults and does not hit a neighbour.
     gap: u64,
     next: u64,
-    /// Where to look first, once.
+    /// The next allocation alone tries this address first.
     aim: Option<u64>,
 }
 
@@ -21,14 +21,14 @@ impl Zone {
         self.aim = address.checked_sub(self.gap).filter(|cursor| self.range.contains(cursor));
     }
 
-    /// Leaves the addresses before this one to those who aim at them.
+    /// Leaves the addresses before this one to allocations that ask for them with a hint.
     pub(super) fn skip_to(&mut self, address: u64) {
         if self.range.contains(&address) {
             self.next = self.next.max(address);
         }
     }
 
-    /// `last_end_before` gives the end of the last range in use that starts before an address.
+    /// Finds room for a region. `last_end_before` gives the end of the last range in use that starts before an address.
     pub(super) fn take(
         &mut self,
         length: u64,

@@ -12,7 +12,7 @@ use trace::event::{self, Data};
 use crate::{KernelFacts, LaunchState};
 
 struct Buffer {
-    /// The one that it starts in. It goes on through the mappings that adjoin.
+    /// The region that the buffer starts in. The buffer goes on through the mappings that adjoin it.
     region: Arc<Region>,
     addresses: Range<u64>,
     before: Data,
@@ -20,15 +20,15 @@ struct Buffer {
 
 #[derive(Default)]
 pub struct Capture {
-    /// By address.
+    /// The buffers are keyed by their start addresses.
     buffers: BTreeMap<u64, Buffer>,
     /// A region with a higher id is the launch's own, from the device's heap.
     last_region: u64,
-    /// The grid's barrier is its own too.
+    /// The address of the grid's barrier, which is not captured, since it belongs to the launch.
     workspace: u64,
 }
 
-/// Stores a range of memory, and shows each piece to `inspect`.
+/// Writes a range of memory to the trace, and passes each piece to `inspect`.
 fn store(
     writer: &Writer,
     region: &Arc<Region>,

@@ -1,19 +1,19 @@
-//! What one warp's access costs a GPU's memories.
+//! Computes what one warp's access costs on a GPU: sectors of global memory, and passes over the banks of shared memory.
 
 use ir::{CONST_WINDOW, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP, WINDOW_BYTES, bits, is_in};
 use trace::event::Space;
 
 pub const SECTOR_BYTES: u64 = 32;
 const BANK_BYTES: u64 = 4;
-/// A word from each bank.
+/// One pass serves a word from each bank.
 const PASS_BYTES: u64 = 32 * BANK_BYTES;
 
-/// Moving all the addresses by a multiple of [`SECTOR_BYTES`] leaves it the same.
+/// The cost of an access. Moving all the addresses by a multiple of [`SECTOR_BYTES`] leaves it the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cost {
-    /// Sectors, and the fewest that could hold the bytes.
+    /// The sectors that are touched, and the fewest that could hold the bytes.
     pub global: [u8; 2],
-    /// Passes, and the fewest.
+    /// The passes that are needed, and the fewest that would do without bank conflicts.
     pub shared: [u8; 2],
     pub is_local: bool,
 }
@@ -28,7 +28,7 @@ pub fn space_of(address: u64) -> Space {
     }
 }
 
-/// The values of some lanes, side by side. They are in `buffer`, unless they are all of them.
+/// Packs the values of some lanes side by side. It uses `buffer` unless all lanes are active.
 #[inline(always)]
 pub fn packed<'a>(values: &'a [u64; WARP], lanes: u32, buffer: &'a mut [u64; WARP]) -> &'a [u64] {
     if lanes == u32::MAX {
@@ -41,7 +41,7 @@ pub fn packed<'a>(values: &'a [u64; WARP], lanes: u32, buffer: &'a mut [u64; WAR
 /// Visits each different `address >> shift` once, for up to a warp's addresses. That is quicker than sorting them.
 #[inline(always)]
 fn each_distinct(addresses: &[u64], shift: u32, mut visit: impl FnMut(u64)) {
-    // A hash table of positions, counted from 1.
+    // This is an open-addressing hash table of positions, counted from 1.
     let mut table = [0_u8; 256];
     for (position, address) in (1..).zip(addresses) {
         let unit = address >> shift;
@@ -60,7 +60,7 @@ fn each_distinct(addresses: &[u64], shift: u32, mut visit: impl FnMut(u64)) {
 }
 
 impl Cost {
-    /// The addresses are generic, there is a lane, and `bytes` is a power of two up to a sector.
+    /// Computes the cost of generic addresses. At least one lane must be active, and `bytes` a power of two up to a sector.
     pub fn of(addresses: &[u64; WARP], lanes: u32, bytes: u64) -> Self {
         let mut buffer = [0; WARP];
         let active = packed(addresses, lanes, &mut buffer);

@@ -44,7 +44,7 @@ pub struct Recorder {
     kernels: AtomicU32,
 }
 
-/// Work that is in the trace, and has not ended.
+/// A task that is in the trace, and has not ended.
 pub struct Ticket {
     recorder: Arc<Recorder>,
     id: u64,
@@ -77,7 +77,7 @@ impl Recorder {
         self.writer().event(&event(Allocation { address, bytes, memory, device, time }));
     }
 
-    /// The ranges of new work, if it is to be kept. A kernel's child is in those of its parent.
+    /// Returns the named ranges of new work, or `None` if it is not to be traced. A kernel's child is in those of its parent.
     pub fn admit(&self, parent: Option<&Ticket>) -> Option<Vec<String>> {
         let ranges = || parent.map_or_else(self.config.ranges, |parent| Some(parent.ranges.clone()));
         self.writer().is_open().then(ranges)?
@@ -87,7 +87,7 @@ impl Recorder {
         (self.config.selects)(kernel, number)
     }
 
-    /// For work that has been admitted with these ranges.
+    /// Adds to the trace a task for which [`Self::admit`] has returned these ranges.
     pub fn queue(
         self: &Arc<Self>,
         line: StreamInfo,
@@ -116,7 +116,7 @@ impl Ticket {
         Done { task: self.id, start: writer.time(start), end: writer.now(), ..Done::default() }
     }
 
-    /// Does work, and records when if it has a ticket.
+    /// Does work, and records its start and end if it is traced.
     pub fn time(ticket: Option<Self>, work: impl FnOnce()) {
         let started = ticket.map(|ticket| (ticket, Instant::now()));
         work();

@@ -1,4 +1,4 @@
-//! Which tasks each task waits for, from streams and events alone, whatever happens to have ended already.
+//! Works out which tasks each task waits for, from streams and events alone, whatever happens to have ended already.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ impl Frontier {
 #[derive(Default)]
 struct Streams {
     legacy: Frontier,
-    /// Those that have been used since the legacy stream was.
+    /// The blocking streams that have been used since the legacy stream last was.
     blocking: FxHashMap<u64, Frontier>,
     others: FxHashMap<u64, Frontier>,
 }
@@ -32,7 +32,7 @@ pub struct Order {
 }
 
 impl Order {
-    /// What new work in a stream waits for.
+    /// Returns what new work in a stream waits for.
     pub fn frontier(&mut self, line: StreamInfo) -> &mut Frontier {
         let Streams { legacy, blocking, others } = self.by_context.entry(line.context).or_default();
         match line.kind {

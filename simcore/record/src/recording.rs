@@ -1,4 +1,4 @@
-//! One launch in the trace: lends its workers their sheets, and writes what those hold.
+//! Records one launch: it hands a buffer to each worker, and writes their contents to the trace.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -18,7 +18,7 @@ const BATCH_BYTES: usize = 256 << 10;
 
 /// What a recording needs to know of its kernel.
 pub struct KernelFacts {
-    /// How many sites its probes have.
+    /// The number of probe sites in the kernel.
     pub sites: usize,
     pub uses_textures: bool,
     /// The code address of its module's first function.
@@ -44,14 +44,14 @@ pub struct Recording {
     kernel: KernelFacts,
     number: u64,
     started: OnceLock<Instant>,
-    /// Those that no worker has now.
+    /// The buffers that no worker is using.
     #[expect(clippy::vec_box, reason = "they are large, and are lent")]
     sheets: Mutex<Vec<Box<Sheet>>>,
     capture: Option<Mutex<Capture>>,
 }
 
 impl Recorder {
-    /// The kernel has that id in the trace, and the GPU holds `resident_blocks` of the launch at once.
+    /// Describes a launch. `id` is the kernel's id in the trace, and the GPU holds `resident_blocks` of the launch at once.
     pub fn describe_launch(
         &self,
         number: u64,
@@ -92,7 +92,7 @@ impl Recording {
         &self.ticket.recorder
     }
 
-    /// Before each time slice.
+    /// Gives a worker a buffer for one time slice.
     pub fn lend(&self, state: LaunchState<'_>) -> Box<Sheet> {
         self.started.get_or_init(|| {
             self.capture
@@ -111,12 +111,12 @@ impl Recording {
         self.sheets.lock().push(sheet);
     }
 
-    /// The launch is about to use this memory.
+    /// Captures memory that the launch is about to use, if captures are on.
     pub fn reach(&self, reach: &Reach, state: LaunchState<'_>) {
         self.capture.as_ref().inspect(|capture| capture.lock().add(self.recorder().writer(), state, reach));
     }
 
-    /// Once no worker has a sheet.
+    /// Writes the end of the launch. All buffers must have been released.
     pub fn finish(&self, state: LaunchState<'_>, fault: Option<String>, has_children: bool) {
         let (writer, mut sheets) = (self.recorder().writer(), std::mem::take(&mut *self.sheets.lock()));
         let done = self.ticket.done(*self.started.get_or_init(Instant::now));

@@ -1,4 +1,4 @@
-//! What one worker's probes have counted and logged of a launch.
+//! Accumulates what one worker's probes count and log during a launch.
 
 use std::cmp::Reverse;
 
@@ -17,7 +17,7 @@ struct Count {
     splits: u64,
 }
 
-/// Of accesses, the greatest is the sample: by waste and lanes, and then the earliest by block, warp and turn.
+/// The access of the greatest rank is the sample: that with most waste, then most lanes, then the earliest block, warp and time slice.
 type Rank = (u8, u32, Reverse<(u64, u32, u64)>);
 
 /// A site's accesses. Most have the same shape as the last, which is then all that has to be checked.
@@ -25,15 +25,15 @@ type Rank = (u8, u32, Reverse<(u64, u32, u64)>);
 struct Accesses {
     lanes: u32,
     space: Space,
-    /// From the first lane's address.
+    /// Each lane's distance from the first lane's address.
     offsets: [u64; WARP],
-    /// All ones in the active lanes.
+    /// This mask is all ones in the active lanes, and zero in the others.
     active: [u64; WARP],
     pattern: Pattern,
-    /// A bit for each place in a sector at which the shape has started. Those have their cost, and their uses.
+    /// A bit for each offset in a sector at which the shape has started. `costs` has the cost and the uses of each of those.
     phases: u32,
     costs: [(Cost, u64); PHASES],
-    /// Of the earlier shapes.
+    /// The sums for the earlier shapes.
     tally: Tally,
     rank: Rank,
 }
@@ -98,10 +98,10 @@ impl Accesses {
 
 pub struct Sheet {
     detail: Detail,
-    /// These two are by site.
+    /// `counts` and `accesses` are indexed by site.
     counts: Vec<Count>,
     accesses: Vec<Option<Box<Accesses>>>,
-    /// The running block's index in the grid, and how many turns it has had.
+    /// The running block's index in the grid, and how many time slices it has had.
     place: (u64, u64),
     logs: [WarpLog; WARP],
     pub(super) batch: Batch,
@@ -131,7 +131,7 @@ impl Sheet {
         }
     }
 
-    /// Warps pass a site. Each is given by its index in its block, its active lanes, and those of them that count.
+    /// Counts warps that pass a site. Each is given by its index in its block, its active lanes, and those of them that count.
     #[inline(always)]
     pub fn pass(&mut self, site: u32, warps: impl ExactSizeIterator<Item = [u32; 3]>) {
         let count = &mut self.counts[site as usize];
@@ -145,13 +145,13 @@ impl Sheet {
         }
     }
 
-    /// The lanes of a warp go to several targets.
+    /// Counts a warp whose lanes go to several targets.
     pub fn split(&mut self, site: u32) {
         let count = &mut self.counts[site as usize];
         (count.warps, count.splits) = (count.warps + 1, count.splits + 1);
     }
 
-    /// The warp has a lane, and the addresses are generic.
+    /// Counts and logs an access. At least one lane must be active, and the addresses must be generic.
     #[inline(always)]
     pub fn access(&mut self, site: u32, access: &Access, warp: u32, lanes: u32, addresses: &[u64; WARP]) {
         let known = self.accesses[site as usize].get_or_insert_default();
@@ -178,7 +178,7 @@ impl Sheet {
         }
     }
 
-    /// The sums over a launch's sheets, for the sites that were reached.
+    /// Returns the sums over a launch's sheets, for the sites that were reached.
     pub(super) fn tallies(sheets: &mut [Box<Self>]) -> Vec<Tally> {
         let sites = sheets.first().map_or(0, |sheet| sheet.counts.len());
         let tally = |site: usize| {

@@ -1,4 +1,4 @@
-//! The instructions whose results the manual only bounds. They use no estimate instruction of the host and not its
+//! Implements the instructions whose results the manual only bounds. They use no estimate instruction of the host and not its
 //! C library, so that they give the same bits everywhere.
 
 use ir::Type;
@@ -60,7 +60,7 @@ pub const EXP2_TERMS: [f32; 8] = {
     terms
 };
 
-/// Within 1 ulp, without branches: every `expf` and softmax comes through here.
+/// Computes 2^x within 1 ulp. It has no branches, since every `expf` and softmax uses it.
 #[inline(always)]
 fn exp2(x: f32) -> f32 {
     const SHIFTER: f32 = 12_582_912.0;
@@ -72,7 +72,7 @@ fn exp2(x: f32) -> f32 {
     for term in [t6, t5, t4, t3, t2, t1, t0] {
         power = power.mul_add(fraction, term);
     }
-    // In two steps, since 2^whole may be out of range.
+    // The scaling takes two steps, since 2^whole may be out of range.
     let scale = |exponent: i32| f32::from_bits((exponent.wrapping_add(127) as u32) << 23);
     canonical(power * scale(whole >> 1) * scale(whole.wrapping_sub(whole >> 1)))
 }
@@ -99,10 +99,10 @@ fn coarse<B: Binder>(function: impl Fn(f64) -> f64 + Send + Sync + 'static) -> B
     )
 }
 
-/// Less half a float's bits, it is within 3.5% of one over the square root.
+/// This constant less half a float's bits is within 3.5% of the float's reciprocal square root (the "fast inverse square root").
 pub const RSQRT_SEED: u32 = 0x5f37_59df;
 
-/// Refines that estimate by a step of the third order and one of Newton's, since the host's divider is slower.
+/// Refines the estimate from [`RSQRT_SEED`] by a step of the third order and one of Newton's, since the host's divider is slower.
 #[inline(always)]
 fn rsqrt_f32(x: f32) -> f32 {
     let shortfall = |y: f32| (-(x * y)).mul_add(y, 1.0);
@@ -115,7 +115,7 @@ fn rsqrt_f32(x: f32) -> f32 {
 
 #[cfg(test)]
 mod tests {
-    /// Every other normal number is one of these times a power of four.
+    /// Tests [1, 4), since every other normal number is one of those times a power of four.
     #[test]
     fn rsqrt_is_within_the_manuals_bound() {
         for x in (1f32.to_bits()..4f32.to_bits()).map(f32::from_bits) {

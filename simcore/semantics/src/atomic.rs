@@ -1,4 +1,4 @@
-//! The new value that an atomic update or a reduction leaves in memory (manual, 9.7.13.5 to 7).
+//! Computes the new value that an atomic update or a reduction leaves in memory (manual, 9.7.13.5 to 7).
 
 use ir::AtomicOperation::{Add, And, Cas, Dec, Exch, Inc, Max, Min, Or, Xor};
 use ir::{Extremum, Type, Update};
@@ -6,7 +6,7 @@ use ir::{Extremum, Type, Update};
 use crate::float::{canonical, choose, flush, propagate};
 use crate::half::{Halves, sum};
 
-/// Makes something that does an update, from its function.
+/// Builds an engine's form of an atomic update from its function.
 pub trait UpdateBinder {
     type Output;
 

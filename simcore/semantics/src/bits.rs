@@ -1,4 +1,4 @@
-//! Logic, shifts and bit fields (manual, 9.7.1.14 to 22, 9.7.8 and 9.7.9.7).
+//! Implements logic, shifts and bit fields (manual, 9.7.1.14 to 22, 9.7.8 and 9.7.9.7).
 
 use ir::{Direction, Limit, Permutation, Type};
 
@@ -132,7 +132,7 @@ pub fn fns<B: Binder>() -> B::Output {
     })
 }
 
-/// A field's position or length, which the manual restricts to 8 bits. Hardware ignores the others only in the
+/// Returns a field's position or length, which the manual restricts to 8 bits. Hardware ignores the others only in the
 /// 32-bit instructions.
 #[inline(always)]
 fn field_operand(value: u32, bits: u32) -> u32 {

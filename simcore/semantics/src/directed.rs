@@ -1,4 +1,4 @@
-//! f32 and f64 arithmetic in the rounding modes that the host does not run in, and on pairs of f32.
+//! Implements f32 and f64 arithmetic in the rounding modes that the host does not run in, and on pairs of f32.
 
 use rustc_apfloat::Float;
 
@@ -51,7 +51,7 @@ impl Single {
             Basic::Mul => B::per_lane(move |a: f32, b: f32| self.mul(a, b)),
             Basic::Div => B::per_lane(move |a: f32, b: f32| self.div(a, b)),
             Basic::Sub => B::per_lane(move |a: f32, b: f32| self.add(a, -b)),
-            // The math library has these two in `roundf` and `expf`.
+            // These two are vectorised because the math library uses them in `roundf` and `expf`.
             Basic::Add => B::vectorised(
                 #[inline(always)]
                 move |a: f32, b: f32| self.add(a, b),

@@ -1,4 +1,4 @@
-//! Arithmetic on f32 and f64 (manual, 9.7.3).
+//! Implements arithmetic on f32 and f64 (manual, 9.7.3).
 //!
 //! An f32 NaN result is the canonical NaN. An f64 one is the first NaN operand, made quiet, or else the default
 //! NaN. Both are spelled out, because what the host gives depends on how the compiler orders operands.
@@ -156,7 +156,7 @@ pub fn neg<B: Binder>(ty: Type, ftz: bool) -> B::Output {
     }
 }
 
-/// `min` or `max` of values of any format. A NaN result is left to the caller to encode.
+/// Computes `min` or `max` of values of any format. A NaN result is left to the caller to encode.
 #[inline]
 pub fn choose(extremum: Extremum, a: f64, b: f64) -> f64 {
     let (x, y) = if extremum.abs { (a.abs(), b.abs()) } else { (a, b) };

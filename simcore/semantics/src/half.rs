@@ -1,4 +1,4 @@
-//! Arithmetic on f16 and bf16, single or in pairs (manual, 9.7.4).
+//! Implements arithmetic on f16 and bf16, single or in pairs (manual, 9.7.4).
 
 use ir::{Clamp, FloatMode, Half, Rounding, Type};
 
@@ -30,7 +30,7 @@ impl Halves {
         if self.ftz { self.format.flush(bits) } else { bits }
     }
 
-    /// The value of the low half of a word.
+    /// Returns the value of the low half of a word.
     #[inline]
     pub fn decode(self, bits: u32) -> f64 {
         self.format.decode(self.flush(bits))
@@ -59,7 +59,7 @@ impl Halves {
     }
 }
 
-/// [`Halves::bind`] on vectors, for the common instructions, which round to nearest and do not flush.
+/// Does as [`Halves::bind`] does, but on vectors, for the common instructions, which round to nearest and do not flush.
 macro_rules! common {
     ($halves:expr, |$($x:ident),*| $body:expr) => {{
         let Halves { format, paired, .. } = $halves;

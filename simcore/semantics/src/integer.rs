@@ -1,4 +1,4 @@
-//! Integer arithmetic (manual, 9.7.1 and 9.7.2).
+//! Implements integer arithmetic (manual, 9.7.1 and 9.7.2).
 
 use ir::{Half, PackedFunction, Type};
 
@@ -159,7 +159,7 @@ pub fn remainder<B: Binder>(ty: Type) -> B::Output {
     divide::<B, true>(ty)
 }
 
-/// The manual leaves division by zero unspecified. It gives all ones here, and the dividend as remainder.
+/// Binds a division. The manual leaves division by zero unspecified: it gives all ones here, and the dividend as remainder.
 fn divide<B: Binder, const REMAINDER: bool>(ty: Type) -> B::Output {
     use Type::{S16, S32, S64, U16, U32, U64};
     if ty.bits() == 32 {
@@ -180,7 +180,7 @@ pub fn sad<B: Binder>(ty: Type) -> B::Output {
     with_integer!(ty, B::per_lane(|a: T, b: T, c: T| c.wrapping_add(a.max(b).wrapping_sub(a.min(b)))))
 }
 
-/// Field `index` of a word, extended. `sign` is the field's top bit if it is signed, else zero.
+/// Returns field `index` of a word, extended. `sign` is the field's top bit if it is signed, else zero.
 #[inline(always)]
 fn field(word: u32, index: u32, bits: u32, sign: u32) -> u32 {
     ((word >> (index * bits) & ((1 << bits) - 1)) ^ sign).wrapping_sub(sign)

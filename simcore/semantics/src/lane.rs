@@ -1,4 +1,4 @@
-//! Functions of one lane's values, and how an engine gets hold of them.
+//! Defines functions of one lane's values, and how they are passed to an engine.
 //!
 //! Each function keeps its own type on the way to the [`Binder`], so that the engine's loop over lanes can inline it.
 
@@ -6,10 +6,10 @@
 pub trait Value: Copy + 'static {
     const BITS: u32;
 
-    /// Bits above the type's own are ignored.
+    /// Reads a register's bits, and ignores those above the type's own.
     fn from_register(bits: u64) -> Self;
 
-    /// A signed integer is extended, and a predicate that is set is all ones.
+    /// Returns a register's bits. A signed integer is extended, and a predicate that is set is all ones.
     fn to_register(self) -> u64;
 }
 
@@ -52,7 +52,7 @@ pub trait LaneFn<S>: Send + Sync + 'static {
     type Result: Value;
     const SOURCE_BITS: &'static [u32];
 
-    /// It reads each source as a type with those bits, and nothing else.
+    /// Calls the function. It reads each source as a type of [`Self::SOURCE_BITS`] bits, and reads nothing else.
     fn apply(&self, sources: &impl Sources) -> Self::Result;
 }
 
@@ -78,7 +78,7 @@ lane_fn!(A 0, B 1);
 lane_fn!(A 0, B 1, C 2);
 lane_fn!(A 0, B 1, C 2, D 3);
 
-/// Makes something that runs an operation, from its function.
+/// Builds an engine's form of an operation from its function.
 pub trait Binder {
     type Output;
 
@@ -106,7 +106,7 @@ macro_rules! with_type {
     };
 }
 
-/// `with_type` for the six integer types of 16 to 64 bits.
+/// Applies `with_type` for the six integer types of 16 to 64 bits.
 macro_rules! with_integer {
     ($ty:expr, $body:expr) => {{
         use ir::Type::{S16, S32, S64, U16, U32, U64};
@@ -114,14 +114,14 @@ macro_rules! with_integer {
     }};
 }
 
-/// `with_type` for operations that care only about a type's width.
+/// Applies `with_type` for operations that care only about a type's width.
 macro_rules! with_width {
     ($ty:expr, $body:expr) => {
         with_type!($ty.bits(), { 16 => u16, 32 => u32, 64 => u64 }, $body)
     };
 }
 
-/// The same for 32 and 64 bits.
+/// Applies `with_type` for the unsigned types of 32 and 64 bits.
 macro_rules! with_words {
     ($ty:expr, $body:expr) => {
         with_type!($ty.bits(), { 32 => u32, 64 => u64 }, $body)

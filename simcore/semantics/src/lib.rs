@@ -1,9 +1,9 @@
-//! What each operation of the IR computes, for one lane or for one warp (manual, chapter 9). It knows nothing of memory
+//! Defines what each operation of the IR computes, for one lane or for one warp (manual, chapter 9). It knows nothing of memory
 //! or of scheduling.
 //!
 //! No function switches the host's rounding mode or uses a host estimate, so results are the same on every CPU.
 
-// The sums of matrices have the one exception, for their vector intrinsics.
+// Only `matrix` has unsafe code, for its vector intrinsics.
 #![deny(unsafe_code)]
 
 #[macro_use]

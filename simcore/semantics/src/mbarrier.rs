@@ -1,4 +1,4 @@
-//! The state of a barrier in shared memory, and how it changes (manual, 9.7.13.15).
+//! Models the state of a barrier in shared memory, and how it changes (manual, 9.7.13.15).
 
 use crate::Binder;
 

@@ -1,4 +1,4 @@
-//! Conversions to and from tf32 and the packed types of 4 to 16 bits, and `cvt.pack` (manual, 9.7.9.21 and 22).
+//! Implements conversions to and from tf32 and the packed types of 4 to 16 bits, and `cvt.pack` (manual, 9.7.9.21 and 22).
 
 use ir::{Encoder, Half, NarrowType, Rounding, Tf32Rounding, Type};
 
@@ -7,7 +7,7 @@ use crate::half::relu;
 use crate::integer::Field;
 use crate::rounding::{Format, Mode, NEAREST, power_of_two};
 
-/// The format of a float, and the bits of its greatest finite value. Above those come an infinity and NaNs, as far as there is
+/// Returns the format of a float, and the bits of its greatest finite value. Above those come an infinity and NaNs, as far as there is
 /// room.
 #[inline]
 fn format(ty: NarrowType) -> Option<(Format, u32)> {
@@ -23,7 +23,7 @@ fn format(ty: NarrowType) -> Option<(Format, u32)> {
     })
 }
 
-/// Bits above the element's are ignored.
+/// Decodes an element, and ignores the bits above it.
 #[inline]
 fn decode(ty: NarrowType, bits: u32) -> f64 {
     match format(ty) {
@@ -41,7 +41,7 @@ fn decode(ty: NarrowType, bits: u32) -> f64 {
     }
 }
 
-/// Stochastic rounding adds `random`, a fraction of the last place, and truncates.
+/// Encodes an element. Stochastic rounding adds `random`, a fraction of the last place, and truncates.
 #[inline]
 fn encode(encoder: Encoder, x: f64, random: f64) -> u32 {
     let Encoder { to, rounding, satfinite, .. } = encoder;
@@ -97,7 +97,7 @@ pub fn convert_pair<B: Binder>(encoder: Encoder, from: NarrowType) -> B::Output 
     })
 }
 
-/// The low `bits` bits of a word, as a fraction.
+/// Returns the low `bits` bits of a word, as a fraction.
 #[inline]
 fn fraction(word: u32, bits: u32) -> f64 {
     f64::from(word << (32 - bits)) * power_of_two(-32)
@@ -110,7 +110,7 @@ pub fn stochastic_pair<B: Binder>(encoder: Encoder) -> B::Output {
     })
 }
 
-/// Each two elements share 16 random bits, which the upper one reads backwards.
+/// Binds half of a stochastic conversion of four elements. Each two share 16 random bits, which the upper one reads backwards.
 pub fn stochastic_half<B: Binder>(encoder: Encoder, half: Half) -> B::Output {
     let which = u32::from(half == Half::High);
     B::per_lane(move |a: f32, b: f32, random: u32| {
@@ -121,7 +121,7 @@ pub fn stochastic_half<B: Binder>(encoder: Encoder, half: Half) -> B::Output {
     })
 }
 
-/// A tf32 is an f32 whose low 13 bits are zero.
+/// Binds a conversion to tf32, which is an f32 whose low 13 bits are zero.
 pub fn to_tf32<B: Binder>(rounding: Tf32Rounding, relu: bool, satfinite: bool) -> B::Output {
     const DROPPED: u32 = 0x1fff;
     let (increment, if_odd): (u32, u32) = match rounding {

@@ -1,4 +1,4 @@
-//! Rounding in every mode and to every format, without touching the host's rounding mode.
+//! Rounds in every mode and to every format, without touching the host's rounding mode. It uses Boldo and Melquiond's rounding to odd.
 //!
 //! Results narrower than f64 are computed in f64, rounded to odd if they are inexact, and then rounded once more.
 //! An odd last bit is never mistaken for an exact value or a tie, so the second rounding is right in any mode.
@@ -24,7 +24,7 @@ impl Mode {
         }
     }
 
-    /// Whether a directed mode makes an inexact value of this sign larger in magnitude.
+    /// Returns whether a directed mode makes an inexact value of this sign larger in magnitude.
     #[inline(always)]
     fn is_outward(self, negative: bool) -> bool {
         (self.0 == Rounding::Down) & negative | (self.0 == Rounding::Up) & !negative
@@ -46,7 +46,7 @@ impl Mode {
         f32::from_bits(self.redirect(nearest.to_bits().into(), x < 0.0, got < wanted, got > wanted) as u32)
     }
 
-    /// `a + b`, rounded to odd. The mode decides only the sign of an exact zero.
+    /// Computes `a + b`, rounded to odd. The mode decides only the sign of an exact zero.
     #[inline(always)]
     pub fn odd_sum(self, a: f64, b: f64) -> f64 {
         // Knuth's two-sum: `error` is exact, or NaN if the sum is not finite.
@@ -102,7 +102,7 @@ pub fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits((exponent.wrapping_add(1023) as u64) << 52)
 }
 
-/// The low 32 bits of a whole number under 2^51 in magnitude. Unlike a cast, it vectorises.
+/// Returns the low 32 bits of a whole number under 2^51 in magnitude. Unlike a cast, it vectorises.
 #[inline(always)]
 pub fn low_bits(whole: f64) -> u32 {
     (whole + 1.5 * power_of_two(52)).to_bits() as u32
@@ -119,7 +119,7 @@ impl Format {
     pub const F16: Self = Self::new(5, 10);
     pub const BF16: Self = Self::new(8, 7);
 
-    /// The format of a 16-bit float, or of each of a pair.
+    /// Returns the format of a 16-bit float, or of each of a pair.
     pub fn of(ty: Type) -> Self {
         if matches!(ty, Type::F16 | Type::F16x2) { Self::F16 } else { Self::BF16 }
     }
@@ -138,7 +138,7 @@ impl Format {
         self.sign_bit() - (1 << self.fraction_bits)
     }
 
-    /// The exponent of the least normal number.
+    /// Returns the exponent of the least normal number.
     #[inline(always)]
     fn least_exponent(self) -> i32 {
         2 - (1 << (self.exponent_bits - 1))
@@ -154,7 +154,7 @@ impl Format {
         if bits & self.infinity() == 0 { bits & self.sign_bit() } else { bits }
     }
 
-    /// The value of bits without a sign, read as a finite number.
+    /// Returns the value of bits without a sign, read as a finite number.
     #[inline(always)]
     pub fn magnitude(self, bits: u32) -> f64 {
         let steps = (bits >> self.fraction_bits).max(1) - 1;
@@ -162,7 +162,7 @@ impl Format {
         significand * power_of_two(steps as i32 + self.least_exponent() - self.fraction_bits as i32)
     }
 
-    /// The inverse of [`Format::magnitude`], with no upper limit. `round` makes a signed significand whole.
+    /// Returns the inverse of [`Format::magnitude`], with no upper limit. `round` makes a signed significand whole.
     #[inline(always)]
     pub fn quantise(self, x: f64, round: impl Fn(f64) -> f64) -> u32 {
         let exponent = (x.to_bits() >> 52 & 0x7ff) as i32 - 1023;
@@ -173,7 +173,7 @@ impl Format {
         (steps << self.fraction_bits).wrapping_add(low_bits(significand) & 0x00ff_ffff)
     }
 
-    /// Bits above the format's are ignored.
+    /// Decodes a value, and ignores the bits above the format's.
     #[inline(always)]
     pub fn decode(self, bits: u32) -> f64 {
         let magnitude = bits & (self.sign_bit() - 1);

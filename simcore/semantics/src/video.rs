@@ -1,11 +1,11 @@
-//! The scalar and SIMD video instructions (manual, 9.7.18).
+//! Implements the scalar and SIMD video instructions (manual, 9.7.18).
 
 use ir::{Secondary, Selector, Type, Video, VideoFunction, VideoMad, VideoSimd, bits};
 
 use crate::Binder;
 use crate::integer::Field;
 
-/// It is wide enough that no intermediate result is cut short.
+/// This type is wide enough that no intermediate result is cut short.
 type Wide = i128;
 
 #[inline]

@@ -1,4 +1,4 @@
-//! What the lanes of a warp compute together (manual, 9.7.9.6 and 9.7.13), and what each works out from its own number.
+//! Defines what the lanes of a warp compute together (manual, 9.7.9.6 and 9.7.13), and what each works out from its own number.
 //!
 //! A function of a whole warp takes its member masks first, and the mask of the `lanes` that take part.
 
@@ -89,7 +89,7 @@ pub fn reduce(reduction: WarpReduction, sources: &[&Words], lanes: u32, results:
     }
 }
 
-/// A lane with no member gets zero.
+/// Folds the values of each lane's members. A lane with no member gets zero.
 fn fold(
     (sources, lanes, results): (&[&Words], u32, &mut [Words]),
     function: impl Fn(u32, u32) -> u32,

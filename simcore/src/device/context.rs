@@ -1,4 +1,4 @@
-//! A context: its limits, and the fault that ends its useful life.
+//! Holds a context's limits, and the sticky fault after which it runs nothing.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -16,7 +16,7 @@ use crate::module::KernelInfo;
 /// A thread has at most this much local memory, on every GPU.
 const MOST_STACK_BYTES: u64 = 512 << 10;
 
-/// Numbered as `CUlimit`.
+/// The values are those of `CUlimit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, FromRepr)]
 #[repr(u32)]
 pub enum Limit {
@@ -38,7 +38,7 @@ pub enum LimitError {
     TooLarge,
     /// The GPU's memory cannot hold such a stack for every thread.
     NoMemory,
-    /// A kernel has used what it limits.
+    /// A kernel has already used the resource, so its limit is fixed.
     InUse,
 }
 
@@ -76,7 +76,7 @@ impl Context {
         &self.resources
     }
 
-    /// Tells it apart from the other contexts that exist.
+    /// Returns a number that no other live context has.
     pub(super) fn key(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
@@ -138,7 +138,7 @@ impl Context {
         Ok(())
     }
 
-    /// The driver sets a stack aside for as many threads as the GPU can hold, whatever a launch has.
+    /// Returns whether the GPU's memory can hold such stacks. The driver sets one aside for each thread that the GPU can hold, whatever a launch has.
     pub(super) fn holds_stacks(&self, bytes: u64) -> bool {
         let [multiprocessors, threads] =
             [Attribute::MultiprocessorCount, Attribute::MaxThreadsPerMultiprocessor]
@@ -147,7 +147,7 @@ impl Context {
             || bytes * multiprocessors * threads <= self.profile.memory()
     }
 
-    /// A launch raises the stack's limit to what it needs, and fixes the sizes of the buffers that it uses.
+    /// Notes a launch, which raises the stack's limit to what it needs, and fixes the sizes of the buffers that it uses.
     pub(super) fn launched(&self, kernel: &KernelInfo) {
         self.limits[Limit::StackSize as usize]
             .fetch_max(u64::from(kernel.local_bytes).next_multiple_of(16), Relaxed);
@@ -156,7 +156,7 @@ impl Context {
         self.in_use.fetch_or(used, Relaxed);
     }
 
-    /// What the context's next launch is told about its surroundings.
+    /// Returns what the context's next launch is told about its surroundings.
     pub(super) fn next_machine(&self, resident_blocks: u32) -> Machine {
         Machine {
             architecture: self.profile.architecture(),

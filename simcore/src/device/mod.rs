@@ -1,4 +1,4 @@
-//! The device as the host sees it: what model it is, what it will launch, and the streams that order its work.
+//! Models the device as the host sees it: its contexts, and the streams that order its work.
 
 mod context;
 mod queue;

@@ -1,4 +1,4 @@
-//! The work that waits in all streams, and which of it may start. The threads that do it are in `scheduler`.
+//! Holds the work that waits in all streams, and decides which of it may start. The threads that do it are in `scheduler`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
@@ -21,7 +21,7 @@ pub(super) struct Marker {
 }
 
 impl Marker {
-    /// The end of what has been put into `stream` so far.
+    /// Returns the end of what has been put into `stream` so far.
     pub fn tail(stream: &Arc<Stream>) -> Self {
         Self { stream: Arc::clone(stream), count: stream.submitted.load(Relaxed) }
     }
@@ -39,24 +39,24 @@ pub(super) struct Run {
     pub grid_size: Dim3,
     pub block_size: Dim3,
     pub started: OnceLock<Instant>,
-    /// Its place among the tasks that the checks know, which its children share.
+    /// The launch's task in the checks' timeline, whose place its children share.
     pub task: Option<Arc<check::Task>>,
 }
 
-/// It is told the context's fault, if there is one by its turn.
+/// A task gets the context's fault, if there is one when it runs.
 pub(super) type Task = Box<dyn FnOnce(Option<FaultKind>) + Send>;
 
 /// A task that is called until it says that it is done.
 pub(super) type Steps = Box<dyn FnMut(Option<FaultKind>) -> Next + Send>;
 
 pub(super) enum Work {
-    /// Takes no time and no thread. It notes when it was reached, if asked to.
+    /// A mark takes no time and no thread. It notes when it was reached, if asked to.
     Mark(Option<Arc<OnceLock<Instant>>>),
     Kernel {
         run: Arc<Run>,
         /// The workers for which the grid has nothing more.
         dismissed: Vec<usize>,
-        /// Whether every worker that it can use has been called.
+        /// Whether every worker that the grid can use has been woken.
         advertised: bool,
     },
     /// A copy or the like, for one worker.
@@ -73,7 +73,7 @@ struct Entry {
     /// Points in other streams that come first.
     after: Vec<Marker>,
     work: Work,
-    /// Whether a kernel queued it, so that the stream does not count it.
+    /// Whether a kernel queued the entry, so that the stream does not count it.
     is_child: bool,
 }
 
@@ -133,7 +133,7 @@ impl Queues {
         (stream.submitted.fetch_add(1, Relaxed) + 1, queue.entries.len() == 1)
     }
 
-    /// The work in other streams that new work in `stream` follows: the legacy stream and the blocking
+    /// Returns the work in other streams that new work in `stream` follows: the legacy stream and the blocking
     /// streams of a context wait for each other.
     pub fn implied(&self, stream: &Stream) -> impl Iterator<Item = Marker> {
         use StreamKind::{Blocking, Legacy};
@@ -142,7 +142,7 @@ impl Queues {
             .map(Marker::tail)
     }
 
-    /// The streams of a context that have work.
+    /// Returns the streams of a context that have work.
     pub fn streams_of(&self, context: &Context) -> impl Iterator<Item = &Arc<Stream>> {
         let streams = self.by_stream.values().map(|queue| &queue.stream);
         streams.filter(move |stream| std::ptr::eq(&*stream.context, context))
@@ -194,18 +194,18 @@ impl Queues {
         }
     }
 
-    /// The first entry of each stream, where nothing holds it back.
+    /// Returns the first entry of each stream, where nothing holds it back.
     pub fn ready(&mut self) -> impl Iterator<Item = &mut Work> {
         self.by_stream.values_mut().filter_map(Queue::ready)
     }
 
-    /// The stream's first entry, if that is still `run`.
+    /// Returns the stream's first entry, if that is still `run`.
     pub fn entry_of(&mut self, stream: u64, run: &Arc<Run>) -> Option<&mut Work> {
         let work = &mut self.by_stream.get_mut(&stream)?.entries.front_mut()?.work;
         matches!(work, Work::Kernel { run: first, .. } if Arc::ptr_eq(first, run)).then_some(work)
     }
 
-    /// A job for a worker, from the next stream after `previous` that has one, so that streams take turns.
+    /// Returns a job for a worker, from the next stream after `previous` that has one, so that streams take turns.
     pub fn take_for_worker(&mut self, worker: usize, previous: u64) -> Option<(Arc<Stream>, Job)> {
         let later = (Excluded(previous), Unbounded);
         let job = self.by_stream.range_mut(later).find_map(|(_, queue)| queue.take_for(worker));

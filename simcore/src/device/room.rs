@@ -1,6 +1,6 @@
-//! Whether the host has the address space for a launch's registers and local memory.
+//! Checks whether the host has the address space for a launch's registers and local memory.
 //!
-//! Workers take those from the heap, where a failure would end the process.
+//! Workers allocate registers and local memory from the heap, where a failure would end the process.
 
 use ir::WARP;
 use launch::Launch;
@@ -14,7 +14,7 @@ const LEAST_CHECKED_BYTES: u64 = 4 << 20;
 /// A worker's stack, and the arena that glibc reserves for its heap.
 const WORKER_BYTES: u64 = STACK_BYTES as u64 + (64 << 20);
 
-/// The bytes that the launch needs, if the host cannot map them.
+/// Returns the bytes that the launch needs, if the host cannot map them.
 pub(super) fn shortage(kernel: &Kernel, launch: &Launch, host_threads: usize) -> Option<u64> {
     let program = &kernel.program;
     let warp_bytes = WARP as u64 * u64::from(program.local_bytes) + u64::from(program.layout.frame_bytes);

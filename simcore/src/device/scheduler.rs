@@ -1,5 +1,4 @@
-//! The threads that serve the streams: a pool of workers for kernels and copies, and one thread for the
-//! program's host functions. Each is started when first needed.
+//! Runs the threads that serve the streams: a pool of workers for kernels and copies, and one thread for the program's host functions. Each is started when first needed.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -32,7 +31,7 @@ const THREADS_WORTH_SHARING: u64 = 2048;
 const STREAM_DEPTH: u64 = 8192;
 /// How long cancelled work gets to stop.
 const CANCEL_GRACE: Duration = Duration::from_secs(1);
-/// Of each thread that the scheduler starts.
+/// The size of the stack of each thread that the scheduler starts.
 pub(super) const STACK_BYTES: usize = 8 << 20;
 
 pub struct SchedulerConfig {
@@ -41,9 +40,9 @@ pub struct SchedulerConfig {
     pub simd: Simd,
     /// A kernel that runs for longer is stopped with [`FaultKind::Cancelled`].
     pub kernel_timeout: Option<Duration>,
-    /// It shifts the order of warps.
+    /// The seed shifts the order of warps.
     pub seed: u64,
-    /// Called on a worker when a launch ends, before anything that waits for the launch goes on.
+    /// A worker calls this when a launch ends, before anything that waits for the launch goes on.
     pub on_launch_end: fn(LaunchReport<'_>),
     pub checker: Option<Arc<Checker>>,
     pub recorder: Option<Arc<Recorder>>,
@@ -56,7 +55,7 @@ pub struct LaunchReport<'a> {
     pub kernel: &'a Kernel,
     pub grid: Dim3,
     pub block: Dim3,
-    /// `None` if the engine panicked. Only the fault that ends the context is kept: the others follow from it.
+    /// This is `None` if the engine panicked. Only the fault that ends the context is kept: the others follow from it.
     pub outcome: Option<Outcome>,
 }
 
@@ -75,7 +74,7 @@ type Locked<'a> = MutexGuard<'a, State>;
 pub struct Scheduler {
     config: SchedulerConfig,
     state: Mutex<State>,
-    /// Changes to call the polling worker.
+    /// Incrementing this wakes the polling worker.
     calls: AtomicU64,
     device_work: Condvar,
     host_work: Condvar,
@@ -85,7 +84,7 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// The threads that it starts last as long as the process.
+    /// Creates a scheduler. The threads that it starts last as long as the process.
     pub fn new(config: SchedulerConfig) -> Arc<Self> {
         Arc::new(Self {
             config,
@@ -148,7 +147,7 @@ impl Scheduler {
         Ok(marker)
     }
 
-    /// All that new work in `stream` would wait for.
+    /// Returns all that new work in `stream` would wait for.
     pub(super) fn pending_before(&self, stream: &Arc<Stream>) -> Vec<Marker> {
         let state = self.state.lock();
         let markers = state.queues.implied(stream).chain([Marker::tail(stream)]);
@@ -187,8 +186,7 @@ impl Scheduler {
         self.wait_all(pending, Some(Instant::now() + CANCEL_GRACE));
     }
 
-    /// After any change to the queues: completes what is free, and calls threads for what has become ready.
-    /// `looking` workers are about to look for work anyway.
+    /// Completes the entries that need no thread, and wakes threads for those that have become ready. It must follow any change to the queues. `looking` workers are about to look for work anyway.
     fn dispatch(self: &Arc<Self>, state: &mut State, looking: usize) {
         state.queues.settle();
         if std::mem::take(&mut state.queues.waiter_due) {
@@ -339,7 +337,7 @@ impl Scheduler {
         Turn::Ended(children)
     }
 
-    /// Records a turn, and tells whether the stream's first entry is now done.
+    /// Records the result of a time slice, and returns whether the stream's first entry is now done.
     fn after_turn(
         self: &Arc<Self>,
         state: &mut State,
@@ -385,7 +383,7 @@ impl Scheduler {
 enum Turn {
     Again,
     Leave,
-    /// With the work that it launched.
+    /// The launch has ended, and has queued this work.
     Ended(Vec<Work>),
 }
 

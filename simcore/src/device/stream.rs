@@ -1,4 +1,4 @@
-//! Streams and events, as the host uses them.
+//! Implements streams and events, as the host uses them.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,7 +20,7 @@ use crate::module::Kernel;
 pub enum Next {
     Done,
     After(Event),
-    /// Soon, after other streams have had a turn.
+    /// The task is called again soon, after other streams have been served.
     Poll,
 }
 
@@ -47,7 +47,7 @@ pub struct Stream {
     id: u64,
     pub(super) kind: StreamKind,
     pub(super) context: Arc<Context>,
-    // These three change only under the scheduler's lock.
+    // `submitted`, `completed` and `awaited` change only under the scheduler's lock.
     pub(super) submitted: AtomicU64,
     pub(super) completed: AtomicU64,
     /// The least `completed` that a sleeping thread waits for.
@@ -66,7 +66,7 @@ impl Stream {
         })
     }
 
-    /// A number that no other stream of the scheduler has.
+    /// Returns a number that no other stream of the scheduler has.
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -122,7 +122,7 @@ impl Stream {
         Some(recorder.queue(self.info(), parent, ranges, describe(recorder)?))
     }
 
-    /// For the checks: all that new work in the stream follows, once it also follows `other`.
+    /// Orders the stream after `other` in the checks' timeline, and returns the clock that new work in it then has.
     pub(super) fn order_after(&self, other: Option<&Order>) -> Option<Order> {
         self.checker().map(|checker| checker.timeline().follow(self.info(), other))
     }
@@ -230,7 +230,7 @@ impl Stream {
         self: &Arc<Self>,
         mut steps: impl FnMut(Option<FaultKind>) -> Next + Send + 'static,
     ) -> Result<(), StreamError> {
-        // What such a task waits for and what it queues, the checks cannot see.
+        // The checks cannot see what such a task waits for, or what it queues.
         let checker = self.checker().cloned();
         let concede = move || _ = checker.as_ref().inspect(|checker| checker.timeline().concede_started());
         let steps = move |fault| {
@@ -296,7 +296,7 @@ impl Stream {
         self.context.check()
     }
 
-    /// The legacy stream counts as busy while any blocking stream is.
+    /// Returns the markers to wait for. The legacy stream counts as busy while any blocking stream is.
     fn outstanding(self: &Arc<Self>) -> Vec<Marker> {
         match self.kind {
             StreamKind::Legacy => self.context.scheduler.pending_before(self),
@@ -319,7 +319,7 @@ pub struct Event {
 }
 
 impl Event {
-    /// When the event happened, if it has.
+    /// Returns when the event happened, if it has.
     pub fn time(&self) -> Result<Option<Instant>, FaultKind> {
         let time = self.time.get().copied().filter(|_| self.marker.is_reached());
         self.marker.stream.context.host_saw(time.and(self.order.as_ref()));

@@ -1,4 +1,4 @@
-//! Stream ordering, transfers and validation. Kernels are exercised through the driver library.
+//! Tests the order of streams, transfers and validation. Kernels are exercised through the driver library.
 
 use std::sync::{Arc, mpsc};
 
@@ -36,7 +36,7 @@ fn hold(stream: &Arc<Stream>) -> mpsc::Sender<()> {
     gate
 }
 
-/// Whether work put into `stream` now is held back.
+/// Returns whether work put into `stream` now is held back.
 fn is_held(stream: &Arc<Stream>) -> bool {
     stream.record().unwrap().time().unwrap().is_none()
 }

@@ -21,7 +21,7 @@ const STAGING_BYTES: u64 = 1 << 20;
 pub enum Completion {
     Synchronous,
     Asynchronous,
-    /// As part of a graph, which never blocks the caller, whatever the memory.
+    /// The transfer is part of a graph, and so never blocks the caller, whatever the memory.
     Deferred,
 }
 
@@ -31,7 +31,7 @@ type Transfer = Box<dyn FnOnce() + Send>;
 enum Timing {
     /// It is over when the call returns, as the program may rely on.
     Blocking,
-    /// The same, but only because the program may reuse its memory then.
+    /// The transfer is over when the call returns, but only because the program may reuse its memory then.
     Borrowing,
     Queued,
     /// The host cannot see when it happens, so it may as well happen at once.
@@ -119,7 +119,7 @@ impl Stream {
         })
     }
 
-    /// Whether new work in the stream could start at once.
+    /// Returns whether new work in the stream could start at once.
     fn is_clear(self: &Arc<Self>) -> bool {
         self.context.scheduler.pending_before(self).is_empty()
     }

@@ -1,4 +1,4 @@
-//! The counters at an image's points of coverage.
+//! Holds the counters at an image's points of coverage.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,7 +16,7 @@ impl Coverage {
         Self { counters: (0..points.counter_count()).map(|_| Default::default()).collect(), points }
     }
 
-    /// Each function's mangled name, and the counts at its points so far.
+    /// Returns each function's mangled name, and the counts at its points so far.
     pub fn counts(&self) -> impl Iterator<Item = (&str, Vec<reports::Point<'_>>)> {
         let functions = self.points.functions.iter();
         functions

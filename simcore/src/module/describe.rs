@@ -12,7 +12,7 @@ use super::demangle;
 use super::kernel::Instrumented;
 
 impl Instrumented {
-    /// The id of a kernel that has probes.
+    /// Returns the id of a kernel that has probes.
     pub fn id_in(&self, recorder: &Recorder) -> u32 {
         *self
             .id

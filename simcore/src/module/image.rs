@@ -1,4 +1,4 @@
-//! An image with the state that all its modules share.
+//! Adds to linked PTX the state that all its modules share.
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -37,7 +37,7 @@ impl Image {
         Arc::clone(self.coverage.get_or_init(|| Arc::new(Coverage::of(self))))
     }
 
-    /// The units' texts.
+    /// Returns the units' texts.
     pub fn into_texts(self) -> Vec<String> {
         self.linked.into_texts()
     }

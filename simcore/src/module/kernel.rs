@@ -10,16 +10,16 @@ use lower::{Lines, Probes, SymbolId};
 
 use super::{Instrumentation, LoadError, LoadErrorKind, Lowered, Module, RegisterCount, Variables};
 
-/// Where a kernel is.
+/// The module and the symbol from which a kernel is compiled.
 #[derive(Clone)]
 struct Source {
-    /// Their addresses are constants in its program.
+    /// The addresses of these variables are constants in the kernel's program.
     variables: Arc<Variables>,
     module: Weak<Module>,
     entry: SymbolId,
 }
 
-/// It dereferences to the form that has no instrumentation other than for coverage.
+/// A compiled kernel. It dereferences to the form that has no instrumentation other than for coverage.
 pub struct Kernel {
     source: Source,
     pub(crate) plain: Arc<exec::Kernel>,
@@ -30,16 +30,16 @@ pub struct Kernel {
 /// A kernel with probes, or with what an observer needs, or both.
 pub(crate) struct Instrumented {
     pub code: Arc<exec::Kernel>,
-    /// It has one if it is for the checks.
+    /// Only the form for the checks has this.
     pub subject: Option<Arc<Subject>>,
     pub(super) variables: Arc<Variables>,
     pub(super) lines: Arc<Lines>,
     pub(super) probes: Probes,
-    /// Its id in the trace, once it is there.
+    /// The kernel's id in the trace, once it has been written there.
     pub(super) id: OnceLock<u32>,
 }
 
-/// What a running kernel asks its module.
+/// Answers the questions that a running kernel has for its module.
 struct Linked {
     source: Source,
     lines: Arc<Lines>,
@@ -108,7 +108,7 @@ impl Kernel {
         Ok(Self { plain: source.compile(false, false)?.0.code, source, instrumented: Default::default() })
     }
 
-    /// The same kernel for the checks or for a trace. The form for the checks has probes too if the process has a trace.
+    /// Returns the kernel as compiled for the checks or for a trace. The form for the checks has probes too if the process has a trace.
     pub(crate) fn instrumented(&self, observer: bool, trace: bool) -> Result<&Instrumented, &LoadError> {
         let compile = || {
             let (instrumented, variables) = self.source.compile(observer, trace)?;
@@ -121,12 +121,12 @@ impl Kernel {
         self.instrumented[usize::from(observer)].get_or_init(compile).as_ref()
     }
 
-    /// Whether `--override-ptx` put it in the place of the program's own.
+    /// Returns whether `--override-ptx` put it in the place of the program's own.
     pub fn is_override(&self) -> bool {
         self.source.entry.unit >= self.source.variables.image.own_units
     }
 
-    /// The PTX of its translation unit.
+    /// Returns the PTX of its translation unit.
     pub fn text(&self) -> &str {
         self.source.variables.image.text(self.source.entry)
     }

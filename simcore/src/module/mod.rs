@@ -1,4 +1,4 @@
-//! Loaded PTX: linked units, their variables, and kernels that are compiled when first asked for.
+//! Loads PTX into a context: linked units, their variables, and kernels that are compiled when first asked for.
 
 mod coverage;
 mod describe;
@@ -48,13 +48,13 @@ impl Module {
         self.image().find_kernel(name).ok_or_else(|| LoadError::not_found("kernel", name))
     }
 
-    /// A kernel's IR, before any pass.
+    /// Returns a kernel's IR, before any pass.
     pub fn lower(&self, name: &str, instrumentation: Instrumentation<'_>) -> Result<Lowered, LoadError> {
         lower::lower(self.image(), &*self.variables, self.find_kernel(name)?, instrumentation)
             .map_err(|error| error.in_kernel(name))
     }
 
-    /// The text of the IR that a kernel runs as, with the PTX lines and the source lines as comments.
+    /// Returns the text of the IR that a kernel runs as, with the PTX lines and the source lines as comments.
     pub fn ir(&self, name: &str) -> Result<String, LoadError> {
         let (Lowered { mut kernel, lines, .. }, image) =
             (self.lower(name, Instrumentation::default())?, self.image());
@@ -81,7 +81,7 @@ impl Module {
         kernel
     }
 
-    /// A `.global` or `.const` variable.
+    /// Returns a `.global` or `.const` variable.
     pub fn variable(&self, name: &str) -> Result<Variable, LoadError> {
         let id = self.image().find_variable(name).ok_or_else(|| LoadError::not_found("variable", name))?;
         self.variables.of_module(id)

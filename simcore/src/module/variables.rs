@@ -1,4 +1,4 @@
-//! The memory of a module's `.global` and `.const` variables, allocated and initialised at first use.
+//! Allocates and initialises a module's `.global` and `.const` variables at their first use.
 
 use std::sync::Arc;
 
@@ -45,7 +45,7 @@ impl Variables {
         Self { image, memory, owner, own: Allocations::default() }
     }
 
-    /// The names and addresses of those that have memory, and that the host can ask for.
+    /// Returns the names and addresses of the variables that have memory, and that the host can ask for.
     pub fn named(&self) -> Vec<(String, u64)> {
         let (own, managed) = (self.own.0.lock(), self.image.managed.0.lock());
         let named = own.iter().chain(&*managed).filter(|&(&key, known)| {
@@ -117,7 +117,7 @@ impl<'a> Loading<'a> {
         let shape = Shape::of(text, &declaration)?;
         let (kind, owner) = match declaration.space {
             StateSpace::Const => (Kind::Constant, *owner),
-            // It belongs to no context, and so outlives a reset.
+            // A managed variable belongs to no context, and so outlives a reset.
             _ if declaration.has_attribute("managed") => {
                 (Kind::Managed, Owner { device: owner.device, ..Owner::default() })
             }
@@ -143,7 +143,7 @@ impl<'a> Loading<'a> {
         Ok(variable)
     }
 
-    /// The value of a name in an initialiser of `unit` that starts at `offset`.
+    /// Returns the value of a name in an initialiser of `unit` that starts at `offset`.
     fn address(&mut self, unit: u32, offset: u32, address: &SymbolAddress<'_>) -> Result<u64, LoadError> {
         let image = &*self.variables.image;
         match image.resolve(unit, address.name).map(|id| (id, image.symbol(id).kind)) {
@@ -164,7 +164,7 @@ impl<'a> Loading<'a> {
     fn finish(mut self) -> Result<(), LoadError> {
         let Variables { image, memory, .. } = self.variables;
         while let Some((unit, declaration, shape, variable)) = self.uninitialised.pop() {
-            // Runs of adjacent values, by offset.
+            // Adjacent values are gathered into runs, each with its offset.
             let mut runs: Vec<(u64, Vec<u8>)> = Vec::new();
             shape.initialise(
                 &image.units[unit as usize].text,

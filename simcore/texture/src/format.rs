@@ -1,4 +1,4 @@
-//! The formats of texels, and the conversions between their bytes and a kernel's registers.
+//! Defines the formats of texels, and the conversions between their bytes and a kernel's registers.
 
 use std::sync::LazyLock;
 
@@ -41,7 +41,7 @@ pub enum Encoding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
     pub encoding: Encoding,
-    /// From 1 to 4.
+    /// The number of channels, from 1 to 4.
     pub channels: u8,
     /// Whether colours are converted from sRGB as they are read. Only 8-bit colours are, and never alpha.
     pub srgb: bool,
@@ -69,12 +69,12 @@ impl Format {
         matches!(self.encoding, Bc1 | Bc2 | Bc3 | Bc4 { .. } | Bc5 { .. } | Bc6h { .. } | Bc7)
     }
 
-    /// The texels along each side of an element.
+    /// Returns the texels along each side of an element.
     pub fn block_side(self) -> u32 {
         if self.is_compressed() { 4 } else { 1 }
     }
 
-    /// Of a texel, or of a compressed block.
+    /// Returns the size of a texel, or of a compressed block.
     pub fn element_bytes(self) -> u32 {
         use Encoding::*;
         let channels = u32::from(self.channels);
@@ -88,7 +88,7 @@ impl Format {
         }
     }
 
-    /// The format that reads integers of 8 and 16 bits as fractions of their range.
+    /// Returns the format that reads integers of 8 and 16 bits as fractions of their range.
     pub fn promoted(self) -> Self {
         let encoding = match self.encoding {
             Encoding::U8 => Encoding::Unorm8,
@@ -108,12 +108,12 @@ impl Format {
         matches!(self.encoding, Encoding::S8 | Encoding::S16 | Encoding::S32)
     }
 
-    /// The values of channels that the format lacks.
+    /// Returns the values of channels that the format lacks.
     pub(super) fn blank(self) -> Texel {
         [0, 0, 0, if self.is_integer() { 1 } else { ONE }]
     }
 
-    /// `channel_data_type`, which only OpenCL defines (manual, 5.3.3). It has none for compressed formats.
+    /// Returns `channel_data_type`, which only OpenCL defines (manual, 5.3.3). It has none for compressed formats.
     pub fn data_type_code(self) -> u32 {
         use Encoding::*;
         match self.encoding {
@@ -134,7 +134,7 @@ impl Format {
         }
     }
 
-    /// `channel_order`: R, RG, RGB or RGBA.
+    /// Returns `channel_order`: R, RG, RGB or RGBA.
     pub fn order_code(self) -> u32 {
         match self.channels {
             1 => 0x10b0,
@@ -144,7 +144,7 @@ impl Format {
         }
     }
 
-    /// The texel that an element holds. `position` counts a block's texels row by row.
+    /// Returns the texel that an element holds. `position` counts a block's texels row by row.
     pub(super) fn decode(self, element: &Element, position: usize) -> Texel {
         let byte = |channel: usize| element[channel];
         let short = |channel: usize| u16::from_le_bytes(element.as_chunks().0[channel]);
@@ -207,7 +207,7 @@ impl Format {
         })
     }
 
-    /// The element for a formatted store. Values saturate, and fractions round to the nearest even step.
+    /// Returns the element for a formatted store. Values saturate, and fractions round to the nearest even step.
     pub fn encode(self, texel: Texel) -> Element {
         let steps = |value: u32, least: f64, most: u32| {
             (f64::from(f32::from_bits(value)).clamp(least, 1.0) * f64::from(most)).round_ties_even() as i32
@@ -234,7 +234,7 @@ impl Format {
     }
 }
 
-/// The two most negative values of a signed format are both -1.
+/// Normalises an integer. The two most negative values of a signed format are both -1.
 #[inline(always)]
 fn fraction(value: i32, most: i32) -> u32 {
     (value.max(-most) as f32 / most as f32).to_bits()

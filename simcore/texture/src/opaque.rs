@@ -1,6 +1,6 @@
-//! Variables of the types `.texref`, `.samplerref` and `.surfref` (manual, 5.3).
+//! Encodes variables of the types `.texref`, `.samplerref` and `.surfref` (manual, 5.3).
 //!
-//! One at module scope is a word of global memory that holds its declaration, and its address is its handle.
+//! Such a variable at module scope is a word of global memory that holds its declaration, and its address is its handle.
 
 use crate::{AddressMode, Filter, Opaque, Sampler};
 
@@ -12,7 +12,7 @@ pub struct Declaration {
     pub force_unnormalized_coords: bool,
 }
 
-/// Tells a declaration's word from other data.
+/// This byte tells a declaration's word from other data.
 const MARK: u8 = 0xa7;
 
 impl Declaration {

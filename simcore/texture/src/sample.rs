@@ -1,4 +1,4 @@
-//! From coordinates to a value: levels of detail, addressing and filtering. `docs/textures.md` has the formulas.
+//! Samples a texture: it chooses levels of detail, applies address modes and filters. `docs/textures.md` has the formulas.
 
 use std::array::from_fn;
 
@@ -20,7 +20,7 @@ pub enum Detail {
 #[derive(Clone, Copy)]
 pub struct Request {
     pub layer: u32,
-    /// The bits of floats, or integers.
+    /// The coordinates are the bits of floats, or integers.
     pub coordinates: [u32; 3],
     pub offset: [i32; 3],
     pub detail: Detail,
@@ -36,10 +36,10 @@ pub struct Sampling<'a> {
     is_cube: bool,
     /// Whether coordinates are integers.
     whole: bool,
-    /// Those that both the instruction and the texture have.
+    /// The number of dimensions that both the instruction and the texture have.
     dimensions: usize,
     element_bytes: u64,
-    /// If a texel is one word that needs no conversion, the channels that it lacks.
+    /// The values of the missing channels, if a texel is one word that needs no conversion.
     single_word: Option<Texel>,
 }
 
@@ -52,7 +52,7 @@ struct Plane<'a> {
 }
 
 impl<'a> Sampling<'a> {
-    /// `None` if an instruction of this geometry has no meaning for the texture.
+    /// Returns `None` if an instruction of this geometry has no meaning for the texture.
     pub fn new(
         view: &'a View,
         sampler: Sampler,
@@ -82,7 +82,7 @@ impl<'a> Sampling<'a> {
         })
     }
 
-    /// The `D` of [`Self::sample_base`].
+    /// Returns the `D` of [`Self::sample_base`].
     pub fn dimensions(&self) -> usize {
         self.dimensions
     }
@@ -104,13 +104,13 @@ impl<'a> Sampling<'a> {
         for (located, &coordinate) in located.iter_mut().zip(coordinates) {
             let position = f64::from(f32::from_bits(coordinate)) * scale + bias;
             let position = if (position >= 0.0) & (position < end) { position } else { -1.0 };
-            // SAFETY: it is from -1 to `i32::MAX`.
+            // SAFETY: the position is from -1 to `i32::MAX`.
             *located = unsafe { position.to_int_unchecked() };
         }
         located
     }
 
-    /// [`Self::sample_base`] for located coordinates, none of them negative. Most fetches are these.
+    /// Does as [`Self::sample_base`] does for located coordinates, none of them negative. Most fetches take this path.
     #[inline(always)]
     pub fn sample_inside<const D: usize>(&self, layer: u32, located: [u32; D]) -> Texel {
         let (level, slice) = (&self.view.levels[0], self.slice(layer, 0));
@@ -129,14 +129,14 @@ impl<'a> Sampling<'a> {
         blend(axes, |index| read(index.map(|index| index as u32)))
     }
 
-    /// `tex` with nothing but coordinates, on anything but a cubemap.
+    /// Implements `tex` with nothing but coordinates, on anything but a cubemap.
     #[inline(never)]
     pub fn sample_base<const D: usize>(&self, layer: u32, coordinates: [u32; 3]) -> Texel {
         let plane = Plane { level: &self.view.levels[0], slice: self.slice(layer, 0), reference: None };
         self.filter::<D>(plane, coordinates, [0; 3])
     }
 
-    /// `tex` in all its forms.
+    /// Implements `tex` in all its forms.
     pub fn sample(&self, request: &Request) -> Texel {
         let (slice, coordinates, detail) = self.flatten(request);
         let in_level = |number: i64| {
@@ -164,7 +164,7 @@ impl<'a> Sampling<'a> {
         sum.texel()
     }
 
-    /// `tld4`: one channel of the four texels that a linear filter would weigh.
+    /// Implements `tld4`, which gives one channel of the four texels that a linear filter would weigh.
     pub fn gather(&self, request: &Request, channel: usize) -> Texel {
         let (slice, coordinates, _) = self.flatten(request);
         let plane = Plane { level: &self.view.levels[0], slice, reference: request.reference };
@@ -176,7 +176,7 @@ impl<'a> Sampling<'a> {
         [[x, y + 1], [x + 1, y + 1], [x + 1, y], [x, y]].map(|index| self.tap(plane, index)[channel])
     }
 
-    /// A layer past the last is the last.
+    /// Returns the slice of a layer and a face. A layer past the last counts as the last.
     #[inline(always)]
     fn slice(&self, layer: u32, face: usize) -> u32 {
         let slices = self.view.levels[0].extent[2];
@@ -187,7 +187,7 @@ impl<'a> Sampling<'a> {
         }
     }
 
-    /// A request's slice, and its coordinates and gradients in that slice.
+    /// Returns a request's slice, and its coordinates and gradients in that slice.
     fn flatten(&self, request: &Request) -> (u32, [u32; 3], Detail) {
         if !self.is_cube {
             return (self.slice(request.layer, 0), request.coordinates, request.detail);
@@ -203,7 +203,7 @@ impl<'a> Sampling<'a> {
         (self.slice(request.layer, face), cube::project(face, direction).map(f32::to_bits), detail)
     }
 
-    /// From 0 to the number of the last level.
+    /// Returns the level of detail, from 0 to the number of the last level.
     fn level_of_detail(&self, detail: Detail) -> f64 {
         let levels = &self.view.levels;
         let level = match detail {
@@ -219,7 +219,7 @@ impl<'a> Sampling<'a> {
             }
         };
         let [least, most] = self.sampler.level_clamp.map(f64::from);
-        // Unlike `clamp`, these take bounds that are out of order, and turn NaN into a number.
+        // Unlike `clamp`, `max` and `min` take bounds that are out of order, and turn NaN into a number.
         let biased = (level + f64::from(self.sampler.level_bias)).max(least).min(most);
         biased.max(0.0).min((levels.len() - 1) as f64)
     }
@@ -229,10 +229,10 @@ impl<'a> Sampling<'a> {
         if self.sampler.normalized_coords { level.extent[axis].into() } else { 1.0 }
     }
 
-    /// A float coordinate in texels, exactly.
+    /// Returns a float coordinate in texels, exactly.
     #[inline(always)]
     fn position(&self, level: &Level, axis: usize, coordinate: u32) -> f64 {
-        /// From here on floats are even integers, which is where a periodic mode starts anew.
+        /// Floats of this size or more are even integers, at which a periodic mode starts anew.
         const EVEN: f32 = (1 << 24) as f32;
         const FAR_OUTSIDE: f32 = (1u32 << 31) as f32;
         let mode = self.sampler.address_modes[axis];
@@ -258,7 +258,7 @@ impl<'a> Sampling<'a> {
         blend(axes, |index| self.tap::<D>(plane, from_fn(|axis| index[axis] + i64::from(offset[axis]))))
     }
 
-    /// The value at an index, which may be outside the level.
+    /// Returns the value at an index, which may be outside the level.
     #[inline(always)]
     fn tap<const D: usize>(&self, plane: Plane<'_>, index: [i64; D]) -> Texel {
         let Plane { level, slice, reference } = plane;
@@ -293,7 +293,7 @@ impl<'a> Sampling<'a> {
         self.read(level, resolved)
     }
 
-    /// A texel of the neighbouring face. Past a corner, where there is none, it is the mean of the three that meet.
+    /// Returns a texel of the neighbouring face. Past a corner, where there is none, it is the mean of the three that meet.
     fn over_edge(&self, level: &Level, slice: u32, index: [i64; 2]) -> Texel {
         let (side, face) = (level.extent[0], slice % 6);
         let neighbour = |index| {
@@ -343,7 +343,7 @@ impl<'a> Sampling<'a> {
     }
 }
 
-/// A linear filter, from the first index and the fraction along each axis.
+/// Applies a linear filter, from the first index and the fraction along each axis.
 #[inline(always)]
 fn blend<const D: usize>(axes: [(i64, f64); D], texel: impl Fn([i64; D]) -> Texel) -> Texel {
     let mut sum = Sum::EMPTY;
@@ -362,7 +362,7 @@ fn blend<const D: usize>(axes: [(i64, f64); D], texel: impl Fn([i64; D]) -> Texe
     sum.texel()
 }
 
-/// Of weighted texels, rounded once at the end.
+/// A sum of weighted texels, which is rounded once at the end.
 struct Sum([f64; 4]);
 
 impl Sum {
@@ -379,14 +379,14 @@ impl Sum {
     }
 }
 
-/// `f64::floor` is a library call on the oldest CPUs that we build for.
+/// Rounds down without `f64::floor`, which is a library call on the oldest CPUs that we build for.
 #[inline(always)]
 fn floor(x: f64) -> i64 {
     let truncated = x as i64;
     truncated - i64::from(truncated as f64 > x)
 }
 
-/// The whole part and the fraction of a number, once it is rounded to the filter's precision.
+/// Returns the whole part and the fraction of a number, once it is rounded to the filter's precision.
 #[inline(always)]
 fn split(x: f64) -> (i64, f64) {
     let steps = floor(x * STEPS as f64 + 0.5);

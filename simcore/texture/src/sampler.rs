@@ -1,10 +1,10 @@
-//! The settings that say how a texture is sampled (manual, 5.3.2).
+//! Defines the settings that say how a texture is sampled (manual, 5.3.2).
 
 use strum::FromRepr;
 
 use super::View;
 
-/// What a coordinate outside the texture reads. Numbered as `txq` gives them.
+/// What a coordinate outside the texture reads. The values are those that `txq` gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromRepr)]
 #[repr(u8)]
 pub enum AddressMode {
@@ -22,7 +22,7 @@ impl AddressMode {
         matches!(self, Self::Wrap | Self::Mirror)
     }
 
-    /// The texel that an index stands for among `count`, or `None` for the border.
+    /// Returns the texel that an index stands for among `count`, or `None` for the border.
     pub(super) fn resolve(self, index: i64, count: u32) -> Option<u32> {
         let count = i64::from(count);
         let resolved = match self {
@@ -40,7 +40,7 @@ impl AddressMode {
     }
 }
 
-/// Numbered as `txq` gives them.
+/// The values are those that `txq` gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromRepr)]
 #[repr(u8)]
 pub enum Filter {
@@ -54,7 +54,7 @@ pub struct Sampler {
     pub address_modes: [AddressMode; 3],
     pub filter: Filter,
     pub normalized_coords: bool,
-    /// Integers or the bits of floats, as the texture's texels are.
+    /// The border colour has integers or the bits of floats, as the texture's texels do.
     pub border: [u32; 4],
     pub seamless_cubemap: bool,
     pub level_filter: Filter,
@@ -64,7 +64,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// The settings that take effect on a view, for coordinates that are `whole` numbers or floats.
+    /// Returns the settings that take effect on a view, for coordinates that are `whole` numbers or floats.
     pub(super) fn effective(mut self, view: &View, whole: bool) -> Self {
         if view.is_buffer {
             return Self { address_modes: [AddressMode::Border; 3], ..Self::default() };

@@ -1,4 +1,4 @@
-//! Compressed blocks that are built field by field, and fetches with hostile operands.
+//! Tests compressed blocks that are built field by field, and fetches with hostile operands.
 
 use std::array::from_fn;
 
@@ -6,7 +6,7 @@ use super::{
     AddressMode, Detail, Encoding, Filter, Format, Geometry, Request, Sampler, Sampling, Texels, View,
 };
 
-/// A texel of the block that has these fields, as values and widths, from its lowest bit up.
+/// Returns a texel of the block that has these fields, as values and widths, from its lowest bit up.
 fn texel(encoding: Encoding, channels: u8, fields: &[(u128, u32)], position: usize) -> [f32; 4] {
     let block = fields.iter().rev().fold(0, |block, &(value, bits)| block << bits | value);
     Format::new(encoding, channels).decode(&block.to_le_bytes(), position).map(f32::from_bits)
@@ -14,7 +14,7 @@ fn texel(encoding: Encoding, channels: u8, fields: &[(u128, u32)], position: usi
 
 #[test]
 fn compressed_blocks_give_their_endpoints() {
-    // Red, then blue, which texel 6 chooses.
+    // The endpoints are red and blue, and texel 6 chooses blue.
     let colours = [(0xf800, 16), (0x001f, 16), (1 << 12, 32)];
     let explicit_alpha = [&[(5 << 24, 64)], &colours[..]].concat();
     assert_eq!(texel(Encoding::Bc2, 4, &explicit_alpha, 6), [0.0, 0.0, 1.0, 1.0 / 3.0]);

@@ -1,4 +1,4 @@
-//! The memory behind a view while an instruction runs. Every texel that a kernel touches is checked here.
+//! Accesses the memory behind a view while an instruction runs. Every texel that a kernel touches is checked here.
 
 use std::cell::Cell;
 
@@ -17,7 +17,7 @@ impl Texels {
         Self { host, len, missed: Cell::new(None) }
     }
 
-    /// The backing of some bytes. If they are not all there, [`Self::missed`] remembers it.
+    /// Returns the backing of some bytes. If they are not all there, [`Self::missed`] remembers it.
     #[inline(always)]
     pub fn at(&self, offset: u64, bytes: usize) -> Option<*mut u8> {
         if offset < (self.len + 1).saturating_sub(bytes as u64) {
@@ -27,7 +27,7 @@ impl Texels {
         None
     }
 
-    /// The offset of an access that was outside the memory, if there has been one.
+    /// Returns the offset of an access that was outside the memory, if there has been one.
     #[inline(always)]
     pub fn missed(&self) -> Option<u64> {
         self.missed.get()
@@ -39,7 +39,7 @@ impl Texels {
         self.at(offset, BYTES).map_or([0; BYTES], |host| unsafe { host.cast::<[u8; BYTES]>().read() })
     }
 
-    /// `bytes` is a power of two, up to 16.
+    /// Reads an element. `bytes` must be a power of two, up to 16.
     #[inline(always)]
     pub fn read(&self, offset: u64, bytes: usize) -> Element {
         let value: u128 = match bytes {

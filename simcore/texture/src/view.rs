@@ -1,4 +1,4 @@
-//! Where the texels of an array, a mipmap or linear memory lie (manual, 9.7.10.2).
+//! Describes where the texels of an array, a mipmap or linear memory lie (manual, 9.7.10.2).
 
 use std::ops::Range;
 
@@ -11,11 +11,11 @@ const ROW_ALIGN: u64 = 16;
 /// One level of detail. Its slices are the planes of a 3D array, or else its layers and faces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Level {
-    /// From the view's address.
+    /// The offset of the level from the view's address.
     pub offset: u64,
     /// Texels across, texels down, and slices.
     pub extent: [u32; 3],
-    /// Between rows of elements, which in a compressed format are blocks.
+    /// The bytes between rows of elements, which in a compressed format are blocks.
     pub row_pitch: u64,
     pub slice_pitch: u64,
 }
@@ -26,7 +26,7 @@ pub struct View {
     pub address: u64,
     pub format: Format,
     pub geometry: Geometry,
-    /// At least one.
+    /// There is at least one level.
     pub levels: Vec<Level>,
     pub is_mipmap: bool,
     /// Whether it is of one-dimensional linear memory, which is neither filtered nor addressed.
@@ -34,7 +34,7 @@ pub struct View {
 }
 
 impl View {
-    /// The layout of a new array at address 0, and its bytes. A mipmap has as many of `levels` as its extent allows.
+    /// Returns the layout of a new array at address 0, and its bytes. A mipmap has as many of `levels` as its extent allows.
     pub fn array(format: Format, geometry: Geometry, extent: [u32; 3], levels: Option<u32>) -> (Self, u64) {
         let longest = extent.iter().take(geometry.dimensions).fold(1, |longest, &side| side.max(longest));
         let (side, mut bytes) = (format.block_side(), 0u64);
@@ -69,31 +69,31 @@ impl View {
         Self { address, format, geometry: Geometry::plain(2), levels, is_mipmap: false, is_buffer: false }
     }
 
-    /// One level of a mipmap, as an array.
+    /// Returns one level of a mipmap, as an array.
     pub fn level(&self, level: Level) -> Self {
         let levels = vec![Level { offset: 0, ..level }];
         Self { address: self.address + level.offset, levels, is_mipmap: false, ..*self }
     }
 
-    /// Layers of a layered array, counting each cubemap once, or else 0.
+    /// Returns layers of a layered array, counting each cubemap once, or else 0.
     pub fn layers(&self) -> u32 {
         if self.geometry.layered { self.levels[0].extent[2] / self.geometry.faces() } else { 0 }
     }
 
-    /// The bytes in a row of a level, its rows of elements, and its slices.
+    /// Returns the bytes in a row of a level, its rows of elements, and its slices.
     pub fn byte_extent(&self, level: &Level) -> [u64; 3] {
         let ([width, height, slices], side) = (level.extent, self.format.block_side());
         let row_bytes = u64::from(width.div_ceil(side)) * u64::from(self.format.element_bytes());
         [row_bytes, height.div_ceil(side).into(), slices.into()]
     }
 
-    /// Only these levels, if it has them.
+    /// Restricts the view to these levels, if it has them.
     pub fn with_levels(self, levels: Range<usize>) -> Option<Self> {
         let levels = self.levels.get(levels).filter(|levels| !levels.is_empty())?.to_vec();
         Some(Self { levels, ..self })
     }
 
-    /// Only these layers, if it has them.
+    /// Restricts the view to these layers, if it has them.
     pub fn with_layers(mut self, layers: Range<u32>) -> Option<Self> {
         if layers.is_empty() || layers.end > self.layers() {
             return None;
@@ -105,7 +105,7 @@ impl View {
         Some(self)
     }
 
-    /// The same bytes in a format whose elements have the same size. A texel may become a compressed block.
+    /// Reinterprets the bytes in a format whose elements have the same size. A texel may become a compressed block.
     pub fn with_format(mut self, format: Format) -> Option<Self> {
         if format.element_bytes() != self.format.element_bytes() {
             return None;

@@ -1,4 +1,4 @@
-//! `cuda-sim completions`: a shell's script for completing our command line.
+//! Implements `cuda-sim completions`, which prints a shell's script for completing our command line.
 
 use std::io::{self, Write};
 

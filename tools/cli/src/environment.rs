@@ -1,4 +1,4 @@
-//! The variables that put a process tree on the simulator.
+//! Builds the variables that put a process tree on the simulator.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -16,10 +16,10 @@ use crate::links::{DRIVER_NAMES, driver_folder, link, loader_can_read};
 pub type Variables = BTreeMap<String, OsString>;
 
 const LIBRARY: &str = "libcuda_sim.so";
-/// One makes NVRTC and nvJitLink keep the PTX in their cubins, and one stands in for cuFFT. All else works without them.
+/// The first of these libraries makes NVRTC and nvJitLink keep the PTX in their cubins, and the second stands in for cuFFT. All else works without them.
 const COMPANIONS: [&str; 2] = ["libcuda_sim_compilers.so", "libcuda_sim_fft.so"];
 
-/// A variable's value in `variables`, or else in our own environment.
+/// Returns a variable's value in `variables`, or else in our own environment.
 pub fn lookup(variables: &Variables, name: &str) -> Option<OsString> {
     variables.get(name).cloned().or_else(|| env::var_os(name)).filter(|value| !value.is_empty())
 }
@@ -58,9 +58,9 @@ pub fn complete(mut variables: Variables, options: &Options) -> Result<Variables
     }
     let preload = if loader_can_read(&library) { library } else { folder.join(DRIVER_NAMES[0]) };
     for (name, item, place) in [
-        // Last, since a sanitizer's runtime must be first.
+        // Our library goes last, since a sanitizer's runtime must be first.
         ("LD_PRELOAD", preload.as_os_str(), Place::Last),
-        // First, ahead of a real driver and of the toolkit's stub.
+        // Our folder goes first, ahead of a real driver and of the toolkit's stub.
         ("LD_LIBRARY_PATH", folder.as_os_str(), Place::First),
         // AddressSanitizer otherwise refuses to start behind any preloaded library.
         ("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref(), Place::First),
@@ -100,7 +100,7 @@ fn add(variables: &mut Variables, name: &str, item: &OsStr, place: Place) {
     variables.insert(name.into(), OsString::from_vec(items.join(&b':')));
 }
 
-/// Packages stay out of `lib`, where `ldconfig` would make our libraries the whole system's driver and NVML.
+/// Finds the driver library. Packages keep it out of `lib`, where `ldconfig` would make our libraries the whole system's driver and NVML.
 fn find_library(program: &Path) -> Result<PathBuf> {
     let places =
         [".", "../libexec/cuda-sim", "../lib"].map(|folder| program.with_file_name(folder).join(LIBRARY));

@@ -1,4 +1,4 @@
-//! The variables that Python frameworks need. `docs/frameworks.md` has the same table.
+//! Sets the variables that Python frameworks need. `docs/frameworks.md` has the same table.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ const CACHES: [(&str, &str); 8] = [
     ("WARP_CACHE_PATH", "warp"),
 ];
 
-/// `driver` is the folder of links to the library, inside `root`.
+/// Adds the frameworks' variables. `driver` is the folder of links to the library, inside `root`.
 pub fn arrange(variables: &mut Variables, options: &Options, root: &Path, driver: &Path) {
     for (name, framework) in CACHES {
         let folder = match lookup(variables, name).map(PathBuf::from) {
@@ -57,7 +57,7 @@ pub fn arrange(variables: &mut Variables, options: &Options, root: &Path, driver
     }
 }
 
-/// conda-forge's Triton does not find its own `ptxas` for the default GPU.
+/// Finds the `ptxas` of conda-forge's Triton, which does not find it itself for the default GPU.
 fn conda_tritons_ptxas(variables: &Variables) -> Option<PathBuf> {
     let prefix = PathBuf::from(lookup(variables, "CONDA_PREFIX")?);
     let mut packages = prefix.join("conda-meta").read_dir().ok()?.flatten();

@@ -1,4 +1,4 @@
-//! The folder of links by which programs find our files under the names of NVIDIA's.
+//! Makes the folder of links by which programs find our files under the names of NVIDIA's.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,12 +16,12 @@ pub const DRIVER_NAMES: [&str; 2] = ["libcuda.so.1", "libcuda.so"];
 const NVML: &str = "libcuda_sim_nvml.so";
 const NVML_NAMES: [&str; 2] = ["libnvidia-ml.so.1", "libnvidia-ml.so"];
 
-/// The loader splits its lists at these characters, expands `$`, and has no way to quote.
+/// Returns whether a path can be in the loader's lists. The loader splits them at spaces, colons and semicolons, expands `$`, and has no way to quote.
 pub fn loader_can_read(path: &Path) -> bool {
     path.is_absolute() && !path.as_os_str().as_bytes().iter().any(|byte| b" :;$".contains(byte))
 }
 
-/// Makes the folder. It lasts, since `env` and daemons outlive us.
+/// Makes the folder of links. It is never removed, since `env` and daemons outlive us.
 pub fn driver_folder(library: &Path, program: &Path) -> Result<PathBuf> {
     // SAFETY: `geteuid` has no preconditions.
     let user = unsafe { libc::geteuid() };

@@ -13,7 +13,7 @@ pub fn start_afresh(options: &Options) {
     paths.for_each(|path| SharedFile::new(path).start_afresh());
 }
 
-/// Has the processes hand their results in to the folder, and not write the run's files themselves.
+/// Makes the processes save their results in the folder, and not write the run's files themselves.
 pub fn redirect(command: &mut Command, folder: &Path, options: &Options) {
     command.env_remove("CUDA_SIM_REPORT");
     if options.coverage.is_some() {

@@ -1,4 +1,4 @@
-//! `cuda-sim run`: starts the program, and gives the exit status for its whole process tree.
+//! Implements `cuda-sim run`, which starts the program, and gives the exit status for its whole process tree.
 
 use std::env;
 use std::ffi::OsString;
@@ -14,13 +14,13 @@ use options::status::{self, News};
 use crate::environment::Variables;
 use crate::{results, signals};
 
-// As a shell has them.
+// A shell gives these statuses for a program that it cannot start.
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 /// How a process tree ended. Its findings have been printed, and its reports written if `is_collected`.
 pub struct Ending {
-    /// An error if the program could not be started.
+    /// This is an error if the program could not be started.
     pub status: io::Result<ExitStatus>,
     pub news: Vec<News>,
     pub is_collected: bool,
@@ -50,7 +50,7 @@ pub fn supervise(program: &[OsString], variables: Variables, options: &Options) 
     let has_failed = ending.code().is_none_or(|code| code != 0 && code != i32::from(status::FINDINGS));
     let trouble = problem.or(has_failed.then(|| format!("the program failed ({ending})")));
     let collected = results::collect(folder.path(), outer_run.as_deref(), options, trouble);
-    // A process that calls `_exit` hands in the faults that it never saw, but has no chance to post them.
+    // A process that calls `_exit` has saved the faults that it never saw, but has had no chance to post an event for them.
     news.extend(
         collected.as_ref().is_ok_and(|ledger| ledger.open().next().is_some()).then_some(News::Finding),
     );

@@ -1,4 +1,4 @@
-//! What this program does under the name `nvidia-smi`: the listings by which scripts look for GPUs.
+//! Stands in for `nvidia-smi` when run under that name, with the listings by which scripts look for GPUs.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -12,7 +12,7 @@ use simcore::device::{Attribute, Profile};
 use crate::flag;
 
 pub const NAME: &str = "nvidia-smi";
-/// `nvidia-smi`'s statuses.
+/// `nvidia-smi` exits with these statuses.
 const BAD_ARGUMENT: u8 = 2;
 const NOT_FOUND: u8 = 6;
 
@@ -34,7 +34,7 @@ impl Gpu<'_> {
             || PciAddress::parse(id) == Some(self.address())
     }
 
-    /// A value of `--query-gpu`, if a simulated GPU has one.
+    /// Returns a value of `--query-gpu`, if a simulated GPU has one.
     fn field(&self, name: &str) -> Result<Option<String>> {
         const SENSORS: [&str; 14] = [
             "temperature.",

@@ -1,8 +1,8 @@
-//! Numbers and users' text, as the command shows them.
+//! Formats numbers and users' text for the command's output.
 
 use indicatif::HumanCount;
 
-/// Such as "1 launch" and "1,024 launches".
+/// Formats a count with its noun, such as "1 launch" and "1,024 launches".
 pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{} {}", HumanCount(count), if count == 1 { one } else { many })
 }
@@ -15,18 +15,18 @@ pub fn percent(ratio: Option<f64>) -> String {
     ratio.map_or("-".into(), |ratio| format!("{:.0}%", 100.0 * ratio))
 }
 
-/// Users' text, so that it cannot drive a terminal.
+/// Replaces the control characters in users' text, so that it cannot drive a terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// For a line or a name of any length.
+/// Cuts a long line or name short.
 pub fn shortened(text: &str) -> String {
     const MOST_CHARACTERS: usize = 200;
     text.char_indices().nth(MOST_CHARACTERS).map_or(text.into(), |(end, _)| format!("{}...", &text[..end]))
 }
 
-/// PTX does not say what type an argument has, so only a small one is shown as a number.
+/// Formats a kernel's argument. PTX does not say what type it has, so only a small one is shown as a number.
 pub fn argument(bytes: &[u8]) -> String {
     match bytes.iter().rfold(0_u64, |value, &byte| value << 8 | u64::from(byte)) {
         _ if bytes.len() > 8 => bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "),

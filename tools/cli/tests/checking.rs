@@ -1,4 +1,4 @@
-//! `--check` and `--coverage` as CI uses them. What each check finds is in the workspace's `tests/bugs`.
+//! Tests `--check` and `--coverage` as CI uses them. What each check finds is in the workspace's `tests/bugs`.
 
 mod common;
 

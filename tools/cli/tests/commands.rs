@@ -1,4 +1,4 @@
-//! The commands as a user runs them. The library must have been built beside the program, as `scripts/test` does.
+//! Tests the commands as a user runs them. The library must have been built beside the program, as `scripts/test` does.
 
 mod common;
 
@@ -94,7 +94,7 @@ fn a_kernel_that_was_not_simulated_is_69_however_it_is_ignored() {
 fn run_and_env_work_from_an_awkward_path() {
     let folder = Path::new(SCRATCH).join("it's a $folder: here");
     fs::create_dir_all(&folder).unwrap();
-    // A link, since a file that another test's child may hold open for writing cannot be executed.
+    // This is a link, since a file that another test's child may hold open for writing cannot be executed.
     for file in [PathBuf::from(PROGRAM), library(), library().with_file_name("libcuda_sim_compilers.so")] {
         let link = folder.join(file.file_name().unwrap());
         _ = fs::remove_file(&link);

@@ -1,4 +1,4 @@
-//! Linking, run-time compilers and overrides, as Driver API programs meet them.
+//! Tests linking, run-time compilers and overrides, as Driver API programs meet them.
 
 mod common;
 
@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use common::*;
 
-/// The folder whose `lib` has NVRTC and nvJitLink.
+/// Returns the folder whose `lib` has NVRTC and nvJitLink.
 fn compilers() -> PathBuf {
     env::var_os("CUDA_SIM_TEST_COMPILERS").map_or_else(toolkit, PathBuf::from)
 }
@@ -78,7 +78,7 @@ fn the_compilers_seem_absent_until_a_plugin_brings_them() {
 
 const HEAD: &str = ".version 7.0\n.target sm_52\n.address_size 64\n";
 
-/// `name` stores `twice(base) + addend`.
+/// Returns the PTX of a kernel `name` that stores `twice(base) + addend`.
 fn kernel(name: &str, addend: i32) -> String {
     format!(
         ".visible .entry {name}(.param .u64 out) {{ .reg .b32 r; .reg .b64 p; .param .b32 x, y;
@@ -162,7 +162,7 @@ fn old_and_rare_calls_work_and_are_logged() {
 
 #[test]
 fn the_header_tells_whether_a_program_is_simulated() {
-    // Another driver, which refuses a table that it does not know.
+    // This stands for another driver, which refuses a table that it does not know.
     let other = format!("{SCRATCH}/other-driver");
     fs::create_dir_all(&other).unwrap();
     let source = scratch_file("other-driver.c", "int cuGetExportTable() { return 1; }");

@@ -1,4 +1,4 @@
-//! Runs that must not end with status 0, though their program returns it.
+//! Tests runs that must not end with status 0, though their program returns it.
 
 mod common;
 
@@ -142,7 +142,7 @@ fn ptx_for_another_architecture_does_not_stand_for_machine_code() {
     assert_eq!(expect(&mut on("h100", &built("verdicts-same", "90"), "hopper"), 0, ""), "90");
 }
 
-/// What `ptxas` says that a kernel of `verdicts.cu` takes on an H100.
+/// Returns what `ptxas` says that a kernel of `verdicts.cu` takes on an H100.
 fn registers_of(kernel: &str) -> u32 {
     let mut nvcc = Command::new(toolkit().join("bin/nvcc"));
     nvcc.args(["-arch=sm_90", "-cubin", "-o", "/dev/null", "-Xptxas", &format!("-v,--entry={kernel}")]);

@@ -1,4 +1,4 @@
-//! The latest accesses to one page of memory, and which of them a new access conflicts with.
+//! Keeps the latest accesses to one page of memory, and finds those that a new access races with. It is a happens-before detector with a bounded number of epochs for each cell, as in FastTrack and ThreadSanitizer.
 //!
 //! A cell keeps the last weak write, two strong writes and two reads. Of the accesses of one sort that are not
 //! ordered with each other it keeps the latest, and the one farthest from that among lanes, warps and blocks. Where
@@ -11,30 +11,30 @@ use ir::{Use, WARP};
 pub use stamp::{Agent, Horizon, Stamp};
 pub use sweep::Sweep;
 
-/// What whoever makes an access knows of earlier ones.
+/// The happens-before relation, as the thread or transfer that makes an access sees it.
 pub trait View {
-    /// Whether `earlier` precedes `access` in causality order (manual, 8.9.5).
+    /// Returns whether `earlier` precedes `access` in causality order (manual, 8.9.5).
     fn follows(&mut self, access: Stamp, earlier: Stamp) -> bool;
 
-    /// Whether two strong accesses are each in the other's scope (manual, 8.7).
+    /// Returns whether two strong accesses are each in the other's scope (manual, 8.7).
     fn are_morally_strong(&mut self, _access: Stamp, _earlier: Stamp) -> bool {
         false
     }
 
-    /// Whether an earlier access is of the same launch.
+    /// Returns whether an earlier access belongs to the same launch.
     fn is_of_launch(&self, _earlier: Stamp) -> bool {
         false
     }
 
-    /// A strong read has seen a strong write that it does not follow.
+    /// Notes that a strong read has seen a strong write that does not happen before it.
     fn observe(&mut self, _write: Stamp) {}
 
-    /// Whether a read follows some store of the same value as `write`.
+    /// Returns whether some silent store, which wrote the same value as `write`, happens before a read.
     fn follows_echo(&mut self, _read: Stamp, _write: Stamp) -> bool {
         false
     }
 
-    /// Whether a store leaves the value as `write` left it.
+    /// Returns whether a store leaves the value as `write` left it.
     fn repeats(&mut self, _store: Stamp, _write: Stamp) -> bool {
         false
     }
@@ -42,29 +42,29 @@ pub trait View {
 
 pub enum Verdict {
     Clear,
-    /// It stores the same value as this write, which it need not follow.
+    /// The access is a silent store: it writes the same value as this write, and so need not be ordered after it.
     Echo(Stamp),
     Race(Stamp),
 }
 
-/// A loop around `atomicCAS` starts from a plain read, as the programming guide writes it. That is only a guess.
+/// Returns whether `read` may be the plain read that starts a loop around `atomicCAS`, as the programming guide writes it. The loop checks the value, so that race is benign.
 #[inline(always)]
 fn is_guess(read: Stamp, write: Stamp) -> bool {
     write.compares() && read.usage() == Use::Read && !read.is_strong()
 }
 
 const WEAK_WRITE: usize = 0;
-/// Each of these is the first of two planes.
+/// The strong writes and the reads take two planes each, starting at these indices.
 const STRONG_WRITES: usize = 1;
 const READS: usize = 3;
 
-/// Whose accesses a stamp stands for.
+/// Says whose accesses one epoch of a page stands for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Grain {
-    /// Only transfers have been here, and they have no threads.
+    /// Only transfers have accessed the page, and they have no threads.
     #[default]
     Transfers,
-    /// A whole warp's: each lane has used its 32nd of the cell.
+    /// An epoch stands for a whole warp, in which each lane has used its 32nd of the cell.
     Warps,
     Threads,
 }
@@ -73,7 +73,7 @@ enum Grain {
 pub struct History {
     /// A cell has `1 << shift` bytes: as many as the accesses so far allow.
     shift: u32,
-    /// Of the cells that are in use. Each plane is empty or has that many.
+    /// The number of cells in use. Each plane is empty or has that many epochs.
     cells: usize,
     planes: [Vec<Stamp>; 5],
     grain: Grain,
@@ -89,7 +89,7 @@ impl History {
         (self.cells, self.grain) = (0, Grain::Transfers);
     }
 
-    /// Starts afresh if all its accesses are ordered before every other, and notes one by this block or transfer.
+    /// Notes an access by this block or transfer, after clearing the page if all its accesses happen before every live task.
     #[inline(always)]
     pub fn visit(&mut self, serial: u64, horizon: &Horizon) {
         if self.newest < horizon.forgotten {
@@ -98,7 +98,7 @@ impl History {
         self.newest = self.newest.max(serial);
     }
 
-    /// The cells of some bytes of a page that has `length` of them, for a thread or else for a transfer.
+    /// Returns the cells that hold some bytes of a page of `length` bytes, and splits cells that are too coarse for the access.
     #[inline(always)]
     pub fn cells(
         &mut self,
@@ -170,7 +170,7 @@ impl History {
     #[inline(always)]
     fn keep(&mut self, planes: usize, cell: usize, access: Stamp, view: &mut impl View) {
         let previous = std::mem::replace(self.slot(planes, cell), access);
-        // A marked stamp says more than one that is not.
+        // A marked epoch carries more information than an unmarked one.
         let is_precious = |stamp: Stamp| stamp.is_marked() && !access.is_marked();
         if is_precious(previous) || !view.follows(access, previous) {
             let other = self.slot(planes + 1, cell);
@@ -181,7 +181,7 @@ impl History {
         }
     }
 
-    /// The strong write, if any, that races with an access.
+    /// Returns the strong write, if any, that races with an access.
     #[inline(always)]
     fn strong_conflict(
         &self,
@@ -206,14 +206,14 @@ impl History {
         conflict
     }
 
-    /// A write precedes all that follows a strong read of it (manual, 8.9.5).
+    /// Returns whether an access follows a strong read of the last strong write, which orders it after that write (manual, 8.9.5).
     #[cold]
     fn follows_observer(&self, cell: usize, access: Stamp, view: &mut impl View) -> bool {
         let mut reads = (READS..READS + 2).filter_map(|plane| self.get(plane, cell));
         reads.any(|read| read.is_marked() && view.follows(access, read))
     }
 
-    /// The weak write, if an access does not follow it.
+    /// Returns the last weak write, if it does not happen before an access.
     #[inline(always)]
     pub fn weak_conflict(&self, cell: usize, access: Stamp, view: &mut impl View) -> Option<Stamp> {
         let write = self.get(WEAK_WRITE, cell)?;
@@ -229,7 +229,7 @@ impl History {
         conflict.map_or(Verdict::Clear, Verdict::Race)
     }
 
-    /// An atomic `reads` if the thread gets the old value.
+    /// Checks and records a write. `reads` is set for an atomic whose thread gets the old value.
     #[inline(always)]
     pub fn write(&mut self, cell: usize, write: Stamp, reads: bool, view: &mut impl View) -> Verdict {
         let mut conflict =
@@ -242,7 +242,7 @@ impl History {
             if earlier == weak {
                 *self.slot(WEAK_WRITE, cell) = weak.marked(true);
             }
-            // Like a read, it conflicts only with a write that changes the value.
+            // Like a read, a silent store conflicts only with a write that changes the value.
             self.keep(READS, cell, write.marked(false), view);
             return Verdict::Echo(earlier.marked(true));
         }
@@ -260,7 +260,7 @@ impl History {
         if !write.is_strong() {
             *self.slot(WEAK_WRITE, cell) = write.marked(false);
         } else if reads && conflict.is_none() {
-            // It has observed the earlier ones, so what follows it follows them.
+            // The atomic has observed the earlier strong writes, so whatever follows it follows them.
             *self.slot(STRONG_WRITES, cell) = write;
             self.planes[STRONG_WRITES + 1].get_mut(cell).map(std::mem::take);
         } else {

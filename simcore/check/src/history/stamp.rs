@@ -1,10 +1,10 @@
-//! One access, as a history remembers it.
+//! Packs one access into an epoch: FastTrack's pair of thread and time, here with the kind of access and its call stack.
 
 use ir::{ThreadScope, Use};
 
 use crate::subject::Spot;
 
-/// What makes a thread's accesses: itself, or one of the kinds of asynchronous copy.
+/// The maker of an access: the thread itself, or one of the kinds of asynchronous copy that it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Agent(pub u8);
 
@@ -15,18 +15,18 @@ impl Agent {
     pub const BULK_READS: Self = Self(2);
     pub const BULK_WRITES: Self = Self(3);
 
-    /// The copies that signal the `index`th mbarrier of a cluster. Past 252, mbarriers share.
+    /// Returns the agent of the copies that signal the `index`th mbarrier of a cluster. Past 252, mbarriers share agents.
     pub fn of_mbarrier(index: usize) -> Self {
         Self(4 + (index % 252) as u8)
     }
 }
 
-/// One access. The default is none, and is ordered before everything.
+/// One access. The default stands for no access, and happens before everything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
-    /// From the top: 40 bits of serial number, 10 of thread, 8 of agent, 2 of use, 3 of scope, and a mark.
+    /// The fields are, from the top, 40 bits of serial number, 10 of thread, 8 of agent, 2 of use, 3 of scope, and a mark.
     who: u64,
-    /// The block's.
+    /// The logical time of the block at the access.
     pub time: u32,
     pub spot: Spot,
 }
@@ -45,7 +45,7 @@ impl Stamp {
         Self { who: self.who | u64::from(thread) << 14, ..self }
     }
 
-    /// Says of an atomic that it is a compare-and-swap.
+    /// Records whether an atomic is a compare-and-swap.
     pub fn comparing(self, compares: bool) -> Self {
         Self { who: self.who | u64::from(compares) << 4, ..self }
     }
@@ -55,7 +55,7 @@ impl Stamp {
         self.who >> 4 & 3 == 3
     }
 
-    /// Of its block, or of its transfer.
+    /// Returns the serial number of the block or transfer that made the access.
     #[inline(always)]
     pub fn serial(self) -> u64 {
         self.who >> 24
@@ -87,8 +87,7 @@ impl Stamp {
         self.who & 0b1110 != 0
     }
 
-    /// On a weak write: that others have stored the same value. On a strong write: that it ends a release pattern.
-    /// On a strong read: that no strong write has come since.
+    /// Returns the mark. On a weak write it means that other threads have stored the same value, on a strong write that the write ends a release pattern, and on a strong read that no strong write has come since.
     #[inline(always)]
     pub fn is_marked(self) -> bool {
         self.who & 1 != 0
@@ -105,26 +104,26 @@ impl Stamp {
     }
 }
 
-/// What can be said of most earlier accesses with a few comparisons.
+/// Bounds below which accesses are known to happen before the current one, so that most need no vector clock.
 #[derive(Clone, Copy, Default)]
 pub struct Horizon {
     /// The serial numbers below this are of tasks that are ordered before every other.
     pub forgotten: u64,
-    /// Those below this are of tasks that are ordered before this one.
+    /// The serial numbers below this are of tasks that happen before the current task.
     pub preceding: u64,
-    /// The time up to which the thread's whole block is behind it.
+    /// The accesses of the thread's whole block up to this time happen before its next one.
     pub floor: u32,
-    /// Whether it follows nothing else of its launch but itself.
+    /// Whether the thread's clock says nothing beyond `floor`, so that these bounds are exact within the launch.
     pub is_all: bool,
 }
 
 impl Horizon {
-    /// If not, the access may follow all the same.
+    /// Returns true if the bounds show that `earlier` happens before `access`. False is inconclusive.
     #[inline(always)]
     pub fn surely_follows(&self, access: Stamp, earlier: Stamp) -> bool {
         const AGENT: u64 = 0xff << 6;
         let difference = (earlier.who ^ access.who & !AGENT) >> 6;
-        // With no difference it is the same thread's own, and with one in the thread alone the same block's.
+        // With no difference, the earlier access is the thread's own. With one in the thread alone, it is the same block's.
         (earlier.serial() < self.preceding)
             | (difference == 0)
             | (difference & !(0x3ff << 8) == 0) & (earlier.time <= self.floor)

@@ -8,13 +8,13 @@ use super::{Grain, History, Horizon, READS, STRONG_WRITES, Stamp, WEAK_WRITE};
 use crate::shadow::Shadow;
 
 pub struct Sweep<'a> {
-    /// Each is inside the memory, and a multiple of `bytes`.
+    /// Each lane's address is inside the memory, and is a multiple of `bytes`.
     pub addresses: &'a Values,
     /// The address of the shadow's first byte, and how many it has.
     pub base: u64,
     pub length: u64,
     pub bytes: u64,
-    /// Of the warp's first lane.
+    /// The epoch of the access by the warp's first lane.
     pub stamp: Stamp,
     pub horizon: Horizon,
     pub is_global: bool,
@@ -28,7 +28,7 @@ struct Planes<'a> {
 }
 
 impl Planes<'_> {
-    /// Does as [`History::read`] or [`History::write`] would, unless it returns false.
+    /// Has the effect of [`History::read`] or [`History::write`], or returns false if the full rules are needed.
     #[inline(always)]
     fn record<const WRITES: bool>(&mut self, cell: usize, access: Stamp, horizon: &Horizon) -> bool {
         let follows =
@@ -58,7 +58,7 @@ impl Planes<'_> {
 }
 
 impl History {
-    /// None if strong writes have been here.
+    /// Returns the planes for weak accesses, or `None` if the page has had strong writes.
     #[inline(always)]
     fn planes_for<const WRITES: bool>(&mut self) -> Option<Planes<'_>> {
         if !self.planes[STRONG_WRITES].is_empty() {
@@ -69,7 +69,7 @@ impl History {
         Some(Planes { writes, reads, other_reads })
     }
 
-    /// Records a whole warp's adjacent accesses as one, if nothing finer has been here.
+    /// Records a whole warp's adjacent accesses as one, unless the page has had finer ones.
     #[inline(always)]
     fn record_warp<const WRITES: bool>(
         &mut self,
@@ -97,7 +97,7 @@ impl History {
 }
 
 impl Sweep<'_> {
-    /// Returns the lanes that are left.
+    /// Records the accesses that it can, and returns the lanes that need the full rules.
     #[inline]
     pub fn run(&self, shadow: &mut Shadow, lanes: u32) -> u32 {
         if self.stamp.usage() == Use::Read {
@@ -141,7 +141,7 @@ impl Sweep<'_> {
             let count = history.cells(within, bytes, length, true).len();
             let (shift, limit) = (history.shift, ((history.cells << history.shift) - bytes) as u64);
             let Some(mut planes) = history.planes_for::<WRITES>() else { return left | lanes };
-            // Whatever races with one of several neighbours that read the same races with one of the first two.
+            // An access that races with one of several neighbouring reads of an address also races with one of the first two.
             let mut recent = [u64::MAX; 2];
             while lanes != 0 {
                 let (offset, lane) = (offset_of(lanes).wrapping_sub(page), lanes.trailing_zeros());

@@ -25,14 +25,14 @@ pub struct Visit {
     pub reads: bool,
     pub releases: bool,
     pub compares: bool,
-    /// Whether it is of a load, a store or an atomic, and so aligned to its size.
+    /// Whether the access is a load, a store or an atomic, and so is aligned to its size.
     pub is_plain: bool,
-    /// Whether it is only held against the last weak write, and leaves no stamp.
+    /// Whether the access is only checked against the last weak write, and is not recorded.
     pub is_glance: bool,
 }
 
 impl Visit {
-    /// A weak one by the thread itself, whose value goes to no register.
+    /// Describes a weak access by the thread itself, whose value goes to no register.
     pub fn new(origin: Origin, bytes: u64, usage: Use) -> Self {
         let (scope, agent) = (ThreadScope::Weak, Agent::THREAD);
         Self {
@@ -54,13 +54,13 @@ impl Visit {
     }
 }
 
-/// Those of the lanes whose addresses fit.
+/// Returns those of the lanes whose addresses satisfy `fits`.
 #[inline(always)]
 fn among(addresses: &Values, lanes: u32, fits: impl Fn(u64) -> bool) -> u32 {
     lanes_where(|lane| fits(addresses[lane])) & lanes
 }
 
-/// A range that holds the accesses of all the lanes, if they are aligned and not far apart.
+/// Returns a range that holds the accesses of all the lanes, if they are aligned and not far apart.
 #[inline(always)]
 fn span(addresses: &Values, lanes: u32, bytes: u64) -> Option<Range<u64>> {
     const REACH: u64 = 1 << 30;
@@ -77,7 +77,7 @@ fn span(addresses: &Values, lanes: u32, bytes: u64) -> Option<Range<u64>> {
     Some(origin + bounds.0 as u64..origin + bounds.1 as u64 + bytes)
 }
 
-/// Whether it is an atomic with this operation.
+/// Returns whether the step is an atomic with this operation.
 fn does(step: &Step<'_, '_>, operation: AtomicOperation) -> bool {
     matches!(step.op(), Op::Atomic { update, .. } if update.operation == operation)
 }
@@ -147,7 +147,7 @@ impl Watcher {
         step.run()
     }
 
-    /// For lanes that all have one address.
+    /// Checks an access to local memory by lanes that all have one address.
     fn access_local(
         &mut self,
         step: &Step<'_, '_>,

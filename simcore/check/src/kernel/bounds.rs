@@ -21,7 +21,7 @@ use crate::{Check, annotations};
 /// How many regions a launch keeps at hand.
 const RECENT_REGIONS: usize = 16;
 
-/// Generic addresses that belong together, and their shadow.
+/// One variable or allocation: its generic addresses, and its shadow memory.
 pub struct Area {
     pub bounds: Range<u64>,
     /// The address of the shadow's first byte, and how many it has.
@@ -38,7 +38,7 @@ pub enum Owner {
 
 #[derive(Clone)]
 pub enum SharedPart {
-    /// Mangled.
+    /// A variable, with its mangled name.
     Variable(String),
     Reserved,
     Dynamic,
@@ -80,7 +80,7 @@ impl Area {
         }
     }
 
-    /// Says in a finding that it is at this address.
+    /// Adds to a finding the variable or allocation that an address is in, and the offset there.
     pub fn locate(&self, finding: Finding, address: u64) -> Finding {
         let offset = address - self.bounds.start;
         match self.region() {
@@ -120,9 +120,9 @@ impl Stray {
 }
 
 pub enum Lookup {
-    /// The address is in it, though the whole access may not be.
+    /// The address is in this area, though the whole access may not be.
     In(Arc<Area>),
-    /// The kernel's parameters, or an address that the instruction cannot take. The engine checks these exactly.
+    /// The address is in the kernel's parameters, or is one that the instruction cannot take. The engine checks these exactly.
     Elsewhere,
     Nowhere,
 }
@@ -145,14 +145,14 @@ impl Watcher {
         variables.chain([(dynamic.clone(), SharedPart::Dynamic)]).map(area).map(Arc::new).collect()
     }
 
-    /// Those of the block that a shared address is in, or else of the running one.
+    /// Returns the shared variables of the block that an address is in, or else those of the running block.
     fn variables_near(&self, address: u64) -> &[Arc<Area>] {
         let rank = Some(address as u32 >> RANK_SHIFT).filter(|_| self.run.subject.kernel.program.clustered);
         let blocks = &self.cluster.blocks;
         &rank.and_then(|rank| blocks.get(rank as usize)).unwrap_or(&blocks[self.rank]).variables
     }
 
-    /// For any address but a local one.
+    /// Finds the area of any address but a local one.
     #[inline]
     pub(super) fn look_up(&mut self, space: Space, address: u64) -> Lookup {
         let holds = |area: &&Arc<Area>| area.bounds.contains(&address);
@@ -209,7 +209,7 @@ impl Watcher {
         });
     }
 
-    /// `area` holds its first byte, if any does.
+    /// Reports an access that is out of bounds. `area` holds its first byte, if any area does.
     #[cold]
     pub(super) fn report_outside(&mut self, warp: &Warp, stray: Stray, area: Option<&Area>) {
         self.note_stray(Kind::OutOfBounds, warp, stray.origin, |watcher, site| {

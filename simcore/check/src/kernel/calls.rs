@@ -1,4 +1,4 @@
-//! The calls that each lane of a warp is in. With `-G` even an atomic is a call, and its own line says little.
+//! Keeps a shadow call stack for each lane of a warp. With `-G` even an atomic is a call, so its own line says little.
 
 use ir::{WARP, bits};
 
@@ -21,7 +21,7 @@ impl Calls {
         self.stacks[lane].last().copied()
     }
 
-    /// The lanes that are in the same calls as the first of them.
+    /// Returns the lanes that are in the same calls as the first of them.
     #[inline]
     pub fn alike(&self, lanes: u32) -> u32 {
         if lanes & self.inside == 0 {
@@ -31,7 +31,7 @@ impl Calls {
         bits(lanes).filter(|&lane| self.caller(lane) == first).fold(0, |mask, lane| mask | 1 << lane)
     }
 
-    /// `call` gives the call's spot for each caller.
+    /// Enters a call. `call` maps the stack of each caller to the stack of the call.
     pub fn push(&mut self, lanes: u32, call: impl Fn(Option<Spot>) -> Spot) {
         for (caller, lanes) in by_value(lanes, std::array::from_fn(|lane| self.caller(lane))) {
             let spot = call(caller);

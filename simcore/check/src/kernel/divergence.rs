@@ -1,4 +1,4 @@
-//! Whether the threads that must meet at a barrier or a warp operation do.
+//! Checks that all the threads that must reach a barrier or a warp operation do.
 //!
 //! Threads that have exited are not waited for, so an early `return` is no fault. Skipping a barrier and going on is, and the
 //! two differ only in what comes after: a thread has skipped it if it ends in the same code as those that waited.
@@ -13,7 +13,7 @@ use crate::subject::{Landmark, Spot};
 
 const BARRIERS: usize = 16;
 
-/// Some lanes of a warp, at an instruction.
+/// Some lanes of a warp, and the instruction that they are at.
 #[derive(Clone, Copy)]
 struct Presence {
     warp: Warp,
@@ -28,7 +28,7 @@ struct Departure {
     block: BlockId,
 }
 
-/// Lanes that were missing at a meeting.
+/// Lanes that had exited when others reached a barrier or a warp operation.
 #[derive(Clone, Copy)]
 struct Absence {
     kind: Kind,
@@ -38,10 +38,10 @@ struct Absence {
 
 #[derive(Default)]
 pub struct Divergence {
-    /// For each lane of each warp, unless that is in a loop.
+    /// The last basic block in which each lane of each warp did something, unless that block is in a loop.
     last_blocks: Vec<[Option<BlockId>; WARP]>,
     departures: Vec<Departure>,
-    /// How many of them a barrier has missed.
+    /// How many entries of `exited` have already been recorded as missing from a barrier.
     missed: usize,
     absences: Vec<Absence>,
     /// The first arrival at each barrier that is open and is for all threads.
@@ -70,7 +70,7 @@ impl Divergence {
         }
     }
 
-    /// Returns whether the barrier was for all threads.
+    /// Completes a barrier, and returns whether it was for all threads.
     pub fn complete(&mut self, barrier: usize) -> bool {
         let Some(meeting) = self.arrivals[barrier].take() else { return false };
         let departures = &self.departures[std::mem::replace(&mut self.missed, self.departures.len())..];
@@ -124,7 +124,7 @@ impl Watcher {
         self.divergence().arrivals[barrier] = first.filter(|_| is_for_all);
     }
 
-    /// `masks` has each lane's member mask.
+    /// Checks the member masks of a warp operation. `masks` has one for each lane.
     pub(super) fn check_members(&mut self, warp: &Warp, live: u32, parties: &[Party<'_>], masks: &Words) {
         let strangers = bits(warp.lanes).fold(0, |lanes, lane| lanes | !masks[lane] & 1 << lane);
         for &(wait, lanes) in parties {

@@ -1,4 +1,4 @@
-//! Checks the instructions that tell what they did once they have run: copies, mbarriers, matrices and the heap.
+//! Checks the instructions that report their accesses as events after they run: copies, mbarriers, matrices and the heap.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ impl Watcher {
                 self.require_defined(&warp, step.slot(operand), origin, Purpose::Address)
             });
         }
-        // Its results may take the place of its sources, and only running it shows what memory it reads.
+        // The instruction's results may overwrite its sources, and only running it shows what memory it reads.
         let is_pure = step.spread() == Spread::Mixes;
         let is_tainted = is_pure && self.has_tainted_source(step);
         let probe = (is_tainted || is_pure && effect.reads.is_some()).then(|| self.probe_of(step));
@@ -84,7 +84,7 @@ impl Watcher {
         }
     }
 
-    /// Lanes have used a range of bytes. Those that are undefined go into `undefined`, if that is wanted.
+    /// Checks an access by some lanes to a range of bytes, and adds the undefined ones to `undefined` if that is given.
     fn touch(
         &mut self,
         warp: &Warp,
@@ -102,7 +102,7 @@ impl Watcher {
                 Lookup::Elsewhere => return,
             };
             if !area.holds(address, visit.bytes) {
-                // Only mappings adjoin.
+                // An access can run on into the next area only if the two are adjacent mappings.
                 if area.region().is_none()
                     || !matches!(self.look_up(Space::Generic, area.bounds.end), Lookup::In(_))
                 {
@@ -136,7 +136,7 @@ impl Watcher {
         }
     }
 
-    /// The target has just been made defined.
+    /// Copies the undefined bytes of a source to a target that has just been made defined.
     fn copy_definedness(&mut self, warp: &Warp, origin: Origin, to: u64, from: u64, bytes: u64) {
         let [Lookup::In(target), Lookup::In(source)] =
             [to, from].map(|address| self.look_up(Space::Generic, address))

@@ -1,4 +1,4 @@
-//! Which bytes of a warp's local memory each lane may use, and which of them are defined.
+//! Tracks which bytes of a warp's local memory each lane may use, and which of them are defined.
 
 use std::ops::Range;
 
@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::taint::ByteTaint;
 
-/// How far from a function's variables an access is still blamed on them: behind them, and before them.
+/// An access this far past the end of a function's variables, or this far before their start, is still blamed on them.
 const NEAR: [i64; 2] = [256, 64];
 
-/// Each field has a bit for each lane.
+/// The shadow of one byte of local memory, with a bit for each lane in each field.
 #[derive(Clone, Copy, Default)]
 struct Byte {
     usable: u32,
@@ -30,7 +30,7 @@ impl LocalShadow {
         self.stored.clear();
     }
 
-    /// Makes bytes usable, and undefined or else defined.
+    /// Makes bytes usable for some lanes, and sets whether they are defined.
     pub fn allow(&mut self, bytes: Range<usize>, lanes: u32, is_undefined: bool) {
         if self.bytes.len() < bytes.end {
             self.bytes.resize(bytes.end, Byte::default());
@@ -55,7 +55,7 @@ impl LocalShadow {
         self.bytes.iter_mut().skip(base).take(bytes).for_each(|byte| byte.usable &= !lanes);
     }
 
-    /// The lanes that may use all these bytes, and those for which some are undefined.
+    /// Returns the lanes that may use all these bytes, and those for which some are undefined.
     #[inline]
     pub fn survey(&self, offset: usize, bytes: usize) -> (u32, u32) {
         let Some(bytes) = self.bytes.get(offset..offset + bytes) else { return (0, 0) };
@@ -64,7 +64,7 @@ impl LocalShadow {
         })
     }
 
-    /// A bit for each of a lane's undefined bytes.
+    /// Returns a mask with a bit for each byte that is undefined in a lane.
     pub fn undefined(&self, offset: usize, bytes: usize, lane: usize) -> u64 {
         let bytes = self.bytes.iter().skip(offset).take(bytes).rev();
         bytes.fold(0, |mask, byte| mask << 1 | u64::from(byte.undefined >> lane & 1))
@@ -82,7 +82,7 @@ impl LocalShadow {
         }
     }
 
-    /// The run of a lane's usable bytes that an offset is in or near.
+    /// Returns the run of a lane's usable bytes that an offset is in or near.
     pub fn nearest(&self, offset: i64, lane: usize) -> Option<Range<i64>> {
         let is_usable =
             |at: &i64| self.bytes.get(*at as usize).is_some_and(|byte| byte.usable >> lane & 1 != 0);

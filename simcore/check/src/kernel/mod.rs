@@ -1,7 +1,6 @@
-//! Watches the threads of one launch.
+//! Checks the threads of one launch, as the engine's observer.
 //!
-//! `access` takes each access to `bounds`, to the shadow's history, and to `undefined`. `order` follows what the threads
-//! know of each other, and `divergence` whether they meet as they must.
+//! `access` takes each access to `bounds`, to the shadow's history, and to `undefined`. `order` keeps the threads' vector clocks, and `divergence` checks that they reach the same barriers.
 
 mod access;
 mod bounds;
@@ -48,13 +47,13 @@ pub struct Watcher {
     task: Arc<Task>,
     run: Run,
     dynamic_shared_bytes: u32,
-    /// That of the running block. Once its cluster has ended, it is used again for the next.
+    /// The cluster of the running block. Once it has ended, its storage is reused for the next.
     cluster: Cluster,
     rank: usize,
     suspended: FxHashMap<u64, Cluster>,
     /// What has been released through each global address, to the whole device.
     published: FxHashMap<u64, Clock>,
-    /// These three last for a time slice.
+    /// The watermarks, the cache of order and the recent regions are valid for one time slice.
     horizon: Horizon,
     precedence: Precedence,
     regions: Vec<Arc<Area>>,
@@ -64,7 +63,7 @@ pub struct Watcher {
 
 #[derive(Default)]
 struct Cluster {
-    /// While it has threads.
+    /// The cluster's index in the grid, for as long as it has threads.
     index: Option<u64>,
     order: ClusterOrder,
     echoes: Echoes,
@@ -73,9 +72,9 @@ struct Cluster {
 
 struct Block {
     shared: Arc<Mutex<Shadow>>,
-    /// The variables in it, by rising address.
+    /// The variables in the block's shared memory, by rising address.
     variables: Vec<Arc<Area>>,
-    /// The undefined bytes that a thread stored there, by offset.
+    /// The undefined bytes that threads have stored to shared memory, by offset.
     stored: FxHashMap<u64, ByteTaint>,
     warps: Vec<WarpState>,
     divergence: Divergence,
@@ -152,12 +151,12 @@ impl Watcher {
         &mut self.cluster.blocks[self.rank].warps[warp.index as usize]
     }
 
-    /// The running block's serial number.
+    /// Returns the running block's serial number.
     fn serial(&self) -> u64 {
         self.cluster.order.serial(self.rank)
     }
 
-    /// Where the first of the warp's lanes is, at this instruction.
+    /// Returns the call stack of the first of the warp's lanes at this instruction.
     fn spot(&self, warp: &Warp, origin: Origin) -> Spot {
         let calls = &self.cluster.blocks[self.rank].warps[warp.index as usize].calls;
         self.run.subject.spot(origin, calls.caller(warp.first_lane()))
@@ -180,7 +179,7 @@ impl Watcher {
         self.tally.count(key, self.serial(), warp);
     }
 
-    /// Follows what an instruction that has run means for the order of accesses, and for calls and frames.
+    /// Applies the effect of an instruction that has run to the vector clocks, the call stacks and the frames.
     fn follow(&mut self, step: &Step<'_, '_>) {
         let (warp, rank, subject, effect) = (step.warp(), self.rank, &self.run.subject, step.effect());
         let Cluster { order, blocks, .. } = &mut self.cluster;
@@ -243,13 +242,13 @@ impl Watcher {
     }
 }
 
-/// The lanes that fit. It asks about all 32, so that it vectorises.
+/// Returns the mask of the lanes that satisfy `fits`. It tests all 32, so that it vectorises.
 #[inline(always)]
 fn lanes_where(fits: impl Fn(usize) -> bool) -> u32 {
     (0..WARP).fold(0, |mask, lane| mask | u32::from(fits(lane)) << lane)
 }
 
-/// Each value that some of the lanes have, with those lanes.
+/// Groups lanes by their values, and yields each value with its lanes.
 fn by_value<T: Copy + PartialEq>(mut lanes: u32, values: [T; WARP]) -> impl Iterator<Item = (T, u32)> {
     std::iter::from_fn(move || {
         let value = values[bits(lanes).next()?];
@@ -272,7 +271,7 @@ impl Observer for Watcher {
         }
     }
 
-    /// Ascending, descending, or a rotation of either.
+    /// Chooses an order that is ascending, descending, or a rotation of either.
     fn shuffle(&self, round: u64, turn: u64, count: u64) -> u64 {
         let seed = self.checker.config.seed;
         match seed {

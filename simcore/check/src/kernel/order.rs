@@ -1,4 +1,4 @@
-//! What each thread of a cluster is ordered after (manual, 8.8 and 8.9).
+//! Keeps the vector clocks of a cluster's threads, which model the causality order of PTX (manual, 8.8 and 8.9).
 //!
 //! The fence of a release or acquire pattern may be in another thread than its flag's access, if a barrier lies between
 //! the two. The manual asks for one thread, but reductions across blocks are commonly written so. The order that
@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use crate::clock::Clock;
 use crate::history::{Agent, Stamp};
 
-// How far a release reaches.
+// These are the levels of scope to which a release can be visible.
 const BLOCK: usize = 0;
 const CLUSTER: usize = 1;
 const DEVICE: usize = 2;
@@ -24,13 +24,13 @@ const MOST_GROUPS: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct Knowledge {
-    /// What precedes the thread's next access.
+    /// The accesses that happen before the thread's next one.
     pub seen: Clock,
-    /// What its next strong write releases, as far as each reach.
+    /// What the thread's next strong write releases, at each level of scope.
     fenced: [Clock; 3],
-    /// What its strong reads have seen, and a fence of each reach would acquire.
+    /// What the thread's strong reads have observed, and a fence at each level of scope would acquire.
     observed: [Clock; 3],
-    /// The `mbarrier.init` operations in this precede its next use of an mbarrier, by `fence.mbarrier_init`.
+    /// The `mbarrier.init` operations that `fence.mbarrier_init` has ordered before the thread's next use of an mbarrier.
     pub initialisations: Clock,
 }
 
@@ -59,7 +59,7 @@ impl Knowledge {
 
 #[derive(Clone, Default)]
 struct WarpOrder {
-    /// Sets of lanes that know the same. Together they are the whole warp.
+    /// Sets of lanes that have the same clocks. Together they are the whole warp.
     parts: SmallVec<[(u32, Knowledge); 1]>,
     /// The lanes and the time of each commit that has not been waited for, for each of [`GROUP_AGENTS`].
     groups: [VecDeque<(u32, u32)>; 3],
@@ -103,23 +103,23 @@ impl WarpOrder {
 
 #[derive(Clone, Default)]
 struct BlockOrder {
-    /// Stamps take this time. It moves on whenever a clock has taken it too.
+    /// The block's logical time, which new epochs take. It advances whenever a clock has taken it too.
     now: u32,
     warps: Vec<WarpOrder>,
-    /// By barrier, of the warps that have arrived and gone on.
+    /// For each barrier, the joined clocks of the warps that have arrived without waiting.
     arrivals: FxHashMap<usize, Knowledge>,
 }
 
 struct Mbarrier {
     agent: Agent,
-    /// Of all its phases, and of those that have ended.
+    /// `arrived` joins the arrivals of all phases, and `complete` those of the phases that have ended.
     arrived: Knowledge,
     complete: Knowledge,
 }
 
 #[derive(Default)]
 pub struct ClusterOrder {
-    /// Of its first block.
+    /// The serial number of the cluster's first block.
     serial: u64,
     blocks: Vec<BlockOrder>,
     /// What has been released through each address to the block of a rank, or to the whole cluster.
@@ -148,7 +148,7 @@ fn reach_of(scope: ThreadScope) -> usize {
 
 const GROUP_AGENTS: [Agent; 3] = [Agent::COPY_GROUPS, Agent::BULK_READS, Agent::BULK_WRITES];
 
-/// The positions in [`GROUP_AGENTS`] of those that work for a kind of group.
+/// Returns the positions in [`GROUP_AGENTS`] of the agents that do the copies of a kind of group.
 fn queues_of(groups: Completion) -> Range<usize> {
     match groups {
         Completion::CopyGroup => 0..1,
@@ -188,7 +188,7 @@ impl ClusterOrder {
         self.blocks[rank].now
     }
 
-    /// What the warp's lanes know, each with the lanes that know it.
+    /// Yields the clocks of the warp's lanes, each with the lanes that share it.
     pub fn knowledge(&self, rank: usize, warp: &Warp) -> impl Iterator<Item = (u32, &Knowledge)> {
         self.blocks[rank].warps[warp.index as usize].of(warp.lanes)
     }
@@ -202,19 +202,19 @@ impl ClusterOrder {
         std::mem::replace(now, now.saturating_add(1))
     }
 
-    /// All that an agent has done for the lanes so far.
+    /// Returns a clock that covers all that an agent has done for the lanes so far.
     fn done_by(&mut self, agent: Agent, rank: usize, warp: &Warp) -> Clock {
         Clock::of_lanes(self.serial(rank), agent, warp.index, warp.lanes, self.tick(rank))
     }
 
-    /// What the lanes pass on to those that synchronise with them.
+    /// Returns the clocks that the lanes pass on to those that synchronise with them.
     fn offer(&mut self, rank: usize, warp: &Warp) -> Knowledge {
         let mut all = Knowledge { seen: self.done_by(Agent::THREAD, rank, warp), ..Knowledge::default() };
         self.warp(rank, warp).gather(warp.lanes, &mut all);
         all
     }
 
-    /// What the lanes pass on by arriving at a barrier. A relaxed arrival passes on only what a fence has released.
+    /// Returns the clocks that the lanes pass on by arriving at a barrier. A relaxed arrival passes on only what a fence has released.
     fn arrival(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) -> Knowledge {
         let all = self.offer(rank, warp);
         if !ordering.relaxed {
@@ -233,8 +233,7 @@ impl ClusterOrder {
         self.warp(rank, warp).set(warp.lanes, all);
     }
 
-    /// A vote or a shuffle does not order the lanes' own accesses. It may tell them of a flag that one has read, though:
-    /// cooperative groups acquire in one lane for the whole warp.
+    /// Joins the lanes' clocks at a vote or a shuffle. That does not order their own accesses, but it may pass on a flag that one has read: cooperative groups acquire in one lane for the whole warp.
     pub fn share_knowledge(&mut self, rank: usize, warp: &Warp) {
         let order = self.warp(rank, warp);
         if order.of(warp.lanes).nth(1).is_some() {
@@ -244,13 +243,13 @@ impl ClusterOrder {
         }
     }
 
-    /// `bar.arrive`.
+    /// Records a `bar.arrive`, which does not wait.
     pub fn arrive(&mut self, rank: usize, warp: &Warp, barrier: usize) {
         let offer = self.offer(rank, warp);
         self.blocks[rank].arrivals.entry(barrier).or_default().join(&offer);
     }
 
-    /// Warps have waited for each other, and for the arrivals at a barrier.
+    /// Joins the clocks of warps that have waited for each other, and those of the arrivals at their barrier.
     pub fn release(&mut self, rank: usize, barrier: Option<usize>, warps: u32, is_whole_block: bool) {
         let (serial, now) = (self.serial(rank), self.tick(rank));
         let block = &mut self.blocks[rank];
@@ -264,7 +263,7 @@ impl ClusterOrder {
                 all.seen.join(&Clock::of_lanes(serial, Agent::THREAD, warp as u32, u32::MAX, now));
             }
             for (_, knowledge) in &block.warps[warp].parts {
-                // After a barrier, all know the same.
+                // After a barrier all warps share their clocks, so most joins can be skipped.
                 if !last
                     .replace(knowledge)
                     .is_some_and(|last| last.clocks().zip(knowledge.clocks()).all(|(a, b)| a.is(b)))
@@ -306,7 +305,7 @@ impl ClusterOrder {
         });
     }
 
-    /// `device` has what was released to the whole device. Nothing is ever withdrawn from an address.
+    /// Releases and acquires clocks through the address of a strong access. `device` has what was released to the whole device. Nothing is ever withdrawn from an address.
     pub fn communicate(
         &mut self,
         rank: usize,
@@ -348,7 +347,7 @@ impl ClusterOrder {
         }
     }
 
-    /// Whether a strong access by these lanes could pass anything on, or learn anything.
+    /// Returns whether a strong access by these lanes could pass anything on, or learn anything.
     pub fn may_communicate(
         &self,
         rank: usize,
@@ -402,7 +401,7 @@ impl ClusterOrder {
         self.mbarriers.entry(address).or_insert_with(new)
     }
 
-    /// What makes the accesses of an instruction. For a copy that signals an mbarrier, `signalled` is that.
+    /// Returns the agent that makes an instruction's accesses. `signalled` is the mbarrier that a copy signals, if any.
     pub fn agent(&mut self, completion: Completion, signalled: Option<u64>) -> Agent {
         match completion {
             Completion::InOrder => Agent::THREAD,
@@ -411,7 +410,7 @@ impl ClusterOrder {
         }
     }
 
-    /// Unless it is relaxed, an arrival counts as a release, and a wait as an acquire, at the cluster's scope.
+    /// Applies an operation on an mbarrier. Unless it is relaxed, an arrival counts as a release, and a wait as an acquire, at the cluster's scope.
     pub fn use_mbarrier(
         &mut self,
         rank: usize,

@@ -1,9 +1,6 @@
 //! Finds which bits of a result depend on undefined bits, by computing it again with other values in their place.
 //!
-//! A value that is masked off, not selected or in an unused row of a matrix then leaves no trace. All zeros and all ones
-//! settle what bitwise operations do. Any other result changes at an extreme of its operands, where they are equal, or
-//! between classes of floats, so each of those is tried before it counts as defined. Only an operand that selects bits,
-//! such as a shift's amount, has no telling values, and has a rule.
+//! A value that is masked off, not selected or in an unused row of a matrix then has no effect. All zeros and all ones decide bitwise operations. Any other result changes at an extreme of its operands, where they are equal, or between classes of floats, so each of those is tried before it counts as defined. Only an operand that selects bits, such as a shift's amount, has no such values, and so has a rule of its own.
 
 use exec::observe::Values;
 use ir::bits;
@@ -13,10 +10,10 @@ use super::taint::{ByteTaint, Source, Taint, Tainted};
 /// With more undefined sources than this, they are not also varied one by one.
 const MOST_SINGLED_OUT: usize = 4;
 
-/// What stands in for undefined bits.
+/// The values that a trial puts in place of undefined bits.
 #[derive(Clone, Copy)]
 pub enum Pattern {
-    /// Each byte tells its source and position, or is the complement of that.
+    /// Each byte encodes its source and position, or is the complement of that.
     Tags {
         inverted: bool,
     },
@@ -67,7 +64,7 @@ const BOUNDARIES: [u64; 17] = [
 ];
 
 impl Pattern {
-    /// For a source whose neighbour has that value.
+    /// Returns the pattern's bits for one lane of a source. `neighbour` is the value of the neighbouring source.
     pub fn fill(self, source: usize, lane: usize, neighbour: u64) -> u64 {
         const EACH_BYTE: u64 = u64::MAX / 0xff;
         match self {
@@ -90,18 +87,18 @@ pub struct Probe {
     pub sources: Vec<(Values, Option<Tainted>)>,
     /// Whether a lane's results depend on its own sources alone, and may be mere copies of them.
     pub may_copy: bool,
-    /// Whether the first patterns settle it: it is bitwise, or a product of matrices, which any NaN or change shows.
+    /// Whether the first patterns suffice, as for a bitwise operation, or a product of matrices, in which any NaN or change shows.
     pub is_simple: bool,
     /// The first of the sources that select bits of the others, and the bits of those that count.
     pub selectors: Option<(usize, u64)>,
-    /// Of undefined memory that the instruction reads too.
+    /// The origin of the undefined memory that the instruction also reads, if any.
     pub memory: Option<Source>,
 }
 
-/// Some sources, and their results.
+/// The sources of one evaluation, and its results.
 type Trial = (Vec<Values>, Vec<Values>);
 
-/// The bits of a result that are not the same in all trials.
+/// Returns the bits of a result that are not the same in all trials.
 fn differing(trials: &[Trial], result: usize) -> Values {
     let first = &trials[0].1[result];
     std::array::from_fn(|lane| {
@@ -125,7 +122,7 @@ impl Probe {
         self.sources.iter().enumerate().map(vary).collect()
     }
 
-    /// The lane's own first source that is undefined, or else any lane's.
+    /// Returns the origin of the lane's first undefined source, or else that of any lane's.
     fn blame(&self, lane: usize) -> Source {
         let tainted = || self.sources.iter().filter_map(|(_, tainted)| tainted.as_ref());
         let own = tainted()
@@ -215,7 +212,7 @@ impl Probe {
         })
     }
 
-    /// A few trials do not vary every bit that arithmetic could, so all bytes between those that did vary count.
+    /// Returns the taint of an arithmetic result. A few trials do not vary every bit that arithmetic could, so all bytes between those that did vary count as undefined.
     fn computed(&self, differing: u64, lane: usize) -> Taint {
         let (low, high) = (differing.trailing_zeros() / 8 * 8, differing.leading_zeros() / 8 * 8);
         Taint { bits: u64::MAX >> high >> low << low, computed: u8::MAX, source: self.blame(lane) }

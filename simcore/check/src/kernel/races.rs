@@ -1,4 +1,4 @@
-//! Holds the accesses of a warp against the history of their memory, and passes on what strong ones release.
+//! Checks the accesses of a warp against the history of their memory, and passes on the clocks that strong ones release.
 
 use exec::Warp;
 use exec::observe::Values;
@@ -21,7 +21,7 @@ use crate::timeline::Precedence;
 struct Incident {
     lane: usize,
     address: u64,
-    /// Of the warp's first lane.
+    /// The epoch of the access by the warp's first lane.
     stamp: Stamp,
     verdict: Verdict,
     lacks_acquire: bool,
@@ -48,7 +48,7 @@ impl Watcher {
         }
     }
 
-    /// For lanes that are in the same calls, and whose accesses are inside the area.
+    /// Checks and records the accesses of lanes that have the same call stack, and whose addresses are inside the area.
     pub(super) fn check_races(
         &mut self,
         warp: &Warp,
@@ -160,7 +160,7 @@ impl Watcher {
         });
     }
 
-    /// Launches that signal to each other are ordered as wholes.
+    /// Orders a launch, as a whole, after another whose strong write it has seen.
     #[cold]
     fn concede_signal(&mut self, write: Stamp) {
         let mut timeline = self.checker.timeline();

@@ -1,4 +1,4 @@
-//! Which bits of a warp's registers are undefined, and where they came from.
+//! Tracks which bits of a warp's registers are undefined, with their origins, as Valgrind's Memcheck does.
 
 use exec::Slot;
 use ir::{WARP, bits};
@@ -9,7 +9,7 @@ use crate::subject::Spot;
 /// The instruction that first gave a thread of this cluster an undefined value.
 #[derive(Clone, Copy, Default)]
 pub struct Source {
-    /// Of the first byte that nothing wrote. For a shuffle, the lane that it read.
+    /// The address of the first byte that nothing wrote, or for a shuffle the lane that it read.
     pub address: u64,
     pub spot: Spot,
     pub thread: u16,
@@ -17,11 +17,11 @@ pub struct Source {
     pub is_shuffle: bool,
 }
 
-/// Of one lane's register.
+/// The undefined bits of a register in one lane.
 #[derive(Clone, Copy, Default)]
 pub struct Taint {
     pub bits: u64,
-    /// A bit for each undefined byte that is more than a copy.
+    /// A bit for each undefined byte that was computed, and not merely copied.
     pub computed: u8,
     pub source: Source,
 }
@@ -43,7 +43,7 @@ impl Taint {
         })
     }
 
-    /// The source is that of the first byte to be added, or of the first that is computed.
+    /// Adds an undefined byte. The source becomes that of the first byte to be added, or of the first that is computed.
     pub fn add_byte(&mut self, index: usize, byte: ByteTaint) {
         if self.bits == 0 || byte.is_computed && self.computed == 0 {
             self.source = byte.source;
@@ -53,10 +53,10 @@ impl Taint {
     }
 }
 
-/// Of one register.
+/// The undefined bits of a register in all lanes.
 #[derive(Clone, Default)]
 pub struct Tainted {
-    /// The others are defined, whatever their entries say.
+    /// The lanes that have undefined bits. The others are defined, whatever their entries say.
     pub lanes: u32,
     taints: [Taint; WARP],
 }
@@ -71,13 +71,13 @@ impl Tainted {
         self.taints[lane] = taint;
     }
 
-    /// Takes some lanes from another.
+    /// Copies the taints of some lanes from another register.
     pub fn merge(&mut self, lanes: u32, other: &Self) {
         bits(lanes & (self.lanes | other.lanes)).for_each(|lane| self.set(lane, other.of(lane)));
     }
 }
 
-/// Only the registers with an undefined lane, which in most warps are none.
+/// The taints of a warp's registers. It holds only those with an undefined lane, which in most warps are none.
 #[derive(Default)]
 pub struct Taints(FxHashMap<u32, Box<Tainted>>);
 
@@ -91,7 +91,7 @@ impl Taints {
         self.0.is_empty()
     }
 
-    /// If one of these lanes is undefined.
+    /// Returns a register's taints, if it is undefined in one of these lanes.
     #[inline(always)]
     pub fn get(&self, register: Slot, lanes: u32) -> Option<&Tainted> {
         self.0.get(&register.offset).map(|tainted| &**tainted).filter(|tainted| tainted.lanes & lanes != 0)

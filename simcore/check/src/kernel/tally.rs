@@ -1,4 +1,4 @@
-//! Folds the findings of one launch, and counts the threads of each.
+//! Deduplicates the findings of one launch, and counts the threads of each.
 
 use std::ops::Range;
 
@@ -12,12 +12,12 @@ use crate::{Checker, Finding, Kind};
 /// this: the launch may never end.
 const MOST_SLICES_TO_WAIT: u32 = 64;
 
-/// Quick to work out. Several may stand for one finding.
+/// Identifies a finding without building it. Several keys may stand for one finding.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key {
     pub kind: Kind,
     pub spot: Spot,
-    /// A second place, and the first serial number of its task if that is another.
+    /// The stack of a second access, and the first serial number of its task if that is another task.
     pub other: (Spot, u64),
 }
 
@@ -33,7 +33,7 @@ impl Key {
 
 #[derive(Default)]
 pub struct Tally {
-    /// Each has the count of the threads that have not been reported.
+    /// The count of each finding is that of its threads that have not been reported yet.
     findings: Vec<Finding>,
     by_key: FxHashMap<Key, usize>,
     by_identity: FxHashMap<String, usize>,
@@ -70,7 +70,7 @@ impl Tally {
         }
     }
 
-    /// To be asked after each time slice.
+    /// Counts a time slice, and returns whether a finding has waited too long to be reported.
     pub fn is_overdue(&mut self) -> bool {
         self.slices_waited += u32::from(self.reported < self.findings.len());
         self.slices_waited > MOST_SLICES_TO_WAIT

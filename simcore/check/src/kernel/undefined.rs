@@ -1,4 +1,4 @@
-//! Follows undefined values through registers and memory, and reports them where they come to matter.
+//! Propagates undefined values through registers and memory, and reports those that decide a branch, an address or a result. Like Memcheck, it does not report a mere copy.
 
 use exec::observe::{Party, Step, Values};
 use exec::{Collective, Flow, Slot, Warp};
@@ -27,7 +27,7 @@ pub enum Place<'a> {
 }
 
 impl Watcher {
-    /// For the first of the warp's lanes.
+    /// Returns the origin of an undefined value that the first of the warp's lanes reads here.
     fn source_at(&self, warp: &Warp, origin: Origin, address: u64) -> Source {
         let (spot, thread) = (self.spot(warp, origin), warp.thread(warp.first_lane()) as u16);
         Source { address, spot, thread, rank: self.rank as u8, is_shuffle: false }
@@ -86,7 +86,7 @@ impl Watcher {
             && step.sources().any(|operand| taints.get(step.slot(operand), step.warp().lanes).is_some())
     }
 
-    /// With the sources as they are now.
+    /// Captures the current values and taints of a step's sources.
     pub(super) fn probe_of(&mut self, step: &Step<'_, '_>) -> Probe {
         let (lanes, taints) = (step.warp().lanes, &self.state(&step.warp()).taints);
         let sources = step
@@ -130,7 +130,7 @@ impl Watcher {
         run(step, &probe.sources.iter().map(|(values, _)| *values).collect::<Vec<_>>(), None)
     }
 
-    /// A copy or a pure operation, in a warp that has undefined registers.
+    /// Runs a copy or a pure operation in a warp that has undefined registers.
     pub(super) fn compute(&mut self, step: &mut Step<'_, '_>) -> Flow {
         let warp = step.warp();
         if !self.has_tainted_source(step) {
@@ -145,7 +145,7 @@ impl Watcher {
         step.run()
     }
 
-    /// The lanes have done a collective. Its first source is the member mask.
+    /// Propagates taints through a collective that the lanes have done. Its first source is the member mask.
     pub(super) fn exchange(
         &mut self,
         warp: &Warp,
@@ -221,7 +221,7 @@ impl Watcher {
         }
     }
 
-    /// Of an undefined byte, which the first of the warp's lanes reads.
+    /// Returns the taint of an undefined byte that the first of the warp's lanes reads.
     pub(super) fn byte_at(&self, warp: &Warp, origin: Origin, place: Place<'_>, address: u64) -> ByteTaint {
         let stored = match place {
             Place::Local => {
@@ -266,7 +266,7 @@ impl Watcher {
         }
     }
 
-    /// One lane stores an undefined byte, where memory has just been made defined.
+    /// Records that one lane stores an undefined byte to memory that has just been made defined.
     pub(super) fn store_byte(
         &mut self,
         warp: &Warp,
@@ -281,7 +281,7 @@ impl Watcher {
             }
             Place::In(area @ Area { owner: Owner::Shared { rank, .. }, .. }) => {
                 let mut shadow = area.shadow.lock();
-                // Without the check of memory, only shuffles make anything undefined.
+                // If the check of initialisation is off, the shadow has no bits yet, but shuffles still make values undefined.
                 shadow.track(area.length);
                 shadow.set_undefined(address - area.base, 1, 1);
                 self.cluster.blocks[*rank].stored.insert(address - area.base, byte);
@@ -295,7 +295,7 @@ impl Watcher {
         }
     }
 
-    /// The undefined bytes of a store, by these lanes.
+    /// Records the undefined bytes that these lanes store.
     pub(super) fn store_undefined(
         &mut self,
         step: &Step<'_, '_>,
@@ -319,7 +319,7 @@ impl Watcher {
         }
     }
 
-    /// One lane's atomic, which computes from its operands and from `old`, the memory's first undefined byte if any.
+    /// Propagates taints through one lane's atomic, from its operands and from `old`, the memory's first undefined byte if any.
     #[cold]
     pub(super) fn update_undefined(
         &mut self,

@@ -1,4 +1,4 @@
-//! Answers a history's questions for the lanes of one access.
+//! Decides what happens before an access of a thread, from its vector clocks and the order of tasks.
 
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ pub struct Echoes(FxHashMap<u64, Echo>);
 
 struct Echo {
     write: Stamp,
-    /// Each stamp is of the first lane of its warp, and stands for the lanes beside it.
+    /// Each epoch is that of a warp's first lane, and the mask says which lanes stored.
     stores: SmallVec<[(Stamp, u32); 2]>,
 }
 
@@ -36,7 +36,7 @@ impl Echoes {
         let is_of_warp = |other: &Stamp| {
             (other.serial(), other.thread(), other.agent()) == (store.serial(), store.thread(), store.agent())
         };
-        // What follows a lane's later store follows its first too.
+        // Whatever follows a lane's later store follows its first too, so the first is enough.
         if echo.stores.iter().any(|(other, lanes)| is_of_warp(other) && lanes >> lane & 1 != 0) {
             return;
         }
@@ -66,14 +66,14 @@ pub struct ThreadView<'a, 'v, 's, 'c> {
     pub cluster: Range<u64>,
     pub block: u64,
     pub knowledge: &'a Knowledge,
-    /// What that says of the thread's own block.
+    /// The entries of `thread_clocks.seen` for the thread's own block.
     pub facts: Option<&'a Facts>,
     pub horizon: Horizon,
     pub echoes: &'a Echoes,
-    /// Of the cell.
+    /// The address of the cell that is being checked.
     pub address: u64,
     pub change: &'a mut Change<'v, 's, 'c>,
-    /// A strong write of another launch's that has been seen.
+    /// Receives a strong write by another launch that the access has observed.
     pub signal: &'a mut Option<Stamp>,
 }
 
@@ -97,7 +97,7 @@ impl View for ThreadView<'_, '_, '_, '_> {
         } else {
             return self.precedes(serial);
         };
-        // A strong access passes the first-level cache, and so needs no fence after the flag that it waited for.
+        // A strong access bypasses the first-level cache, and so needs no fence after the flag that it waited for.
         is_seen || access.is_strong() && self.knowledge.has_observed(earlier)
     }
 
@@ -144,7 +144,7 @@ impl View for ThreadView<'_, '_, '_, '_> {
             Change::ByValue { step, addresses } => (step, addresses),
         };
         let (lane, other) = (store.thread() as usize % WARP, write.thread() as usize % WARP);
-        // An earlier lane of this very step has its stamp in place, but not yet its value.
+        // An earlier lane of this same step has recorded its epoch, but has not yet stored its value.
         let is_of_step = (write.serial(), write.thread() / WARP as u32, write.time, write.spot)
             == (store.serial(), store.thread() / WARP as u32, store.time, store.spot)
             && step.warp().lanes >> other & 1 != 0

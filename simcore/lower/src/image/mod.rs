@@ -1,4 +1,4 @@
-//! PTX units, linked by name (manual, 11.6). Nothing here depends on a device.
+//! Links PTX units by name (manual, 11.6). Nothing here depends on a device.
 
 mod overrides;
 mod ranges;
@@ -18,7 +18,7 @@ use unit::{CODE_STRIDE, NEXT_CODE, defined_twice};
 use crate::supplied::is_supplied;
 use crate::{LoadError, LoadErrorKind};
 
-/// How the further functions start that ptxas leaves to the driver.
+/// These are the prefixes of the further functions that ptxas leaves to the driver.
 const SYSTEM_CALLS: [&str; 3] = ["vfprintf", "__profile", "cnp"];
 
 /// How many `.alias` directives are followed from one name.
@@ -39,11 +39,11 @@ fn is_undefined(units: &[Unit], name: &str) -> bool {
 /// Linked PTX units.
 pub struct Image {
     pub units: Vec<Unit>,
-    /// The definitions that other units can name. With one unit there is no need.
+    /// The definitions that other units can name. It is empty if there is only one unit.
     exported: FxHashMap<Box<str>, SymbolId>,
     /// How many of the units are the program's own. The rest are overrides.
     pub own_units: u32,
-    /// From a replaced kernel to its override, and from an override's names to the program's.
+    /// This maps a replaced kernel to its override, and an override's names to the program's.
     redirects: FxHashMap<SymbolId, SymbolId>,
     address_taken: OnceLock<Vec<SymbolId>>,
 }
@@ -110,7 +110,7 @@ impl Image {
         Ok(())
     }
 
-    /// The highest `.target` among the units: 80 for `sm_80`, and its suffix (`a` or `f`), if any.
+    /// Returns the highest `.target` among the units: 80 for `sm_80`, and its suffix (`a` or `f`), if any.
     pub fn target(&self) -> (u32, Option<char>) {
         self.units.iter().map(Unit::target).max().unwrap_or_default()
     }
@@ -120,7 +120,7 @@ impl Image {
         kernels.filter(|&(id, _)| self.find_kernel(self.name(id)) == Some(id)).map(|(id, _)| self.name(id))
     }
 
-    /// The units' texts.
+    /// Returns the units' texts.
     pub fn into_texts(self) -> Vec<String> {
         self.units.into_iter().map(|unit| unit.text).collect()
     }
@@ -139,7 +139,7 @@ impl Image {
         &self.units[id.unit as usize].index.symbols[id.index as usize]
     }
 
-    /// Of the symbol's unit.
+    /// Returns the text of the symbol's unit.
     pub fn text(&self, id: SymbolId) -> &str {
         &self.units[id.unit as usize].text
     }
@@ -152,7 +152,7 @@ impl Image {
         Ok(ptx::parse_item(self.text(id), self.symbol(id).item)?.kind)
     }
 
-    /// The declaration of a variable.
+    /// Returns the declaration of a variable.
     pub fn parse_variable(&self, id: SymbolId) -> Result<ptx::ast::Variable<'_>, LoadError> {
         let found = match ptx::parse_variable(self.text(id), self.symbol(id))?.kind {
             ItemKind::Variables(mut variables) => variables.pop(),
@@ -165,13 +165,13 @@ impl Image {
         LoadError::at(kind, self.text(id), self.symbol(id).name.start, message)
     }
 
-    /// A definition as the host asks for it, private ones included.
+    /// Finds a definition as the host asks for it, private ones included.
     pub fn find(&self, name: &str, wanted: impl Fn(SymbolKind) -> bool) -> Option<SymbolId> {
         let mut candidates = (0..self.own_units).filter_map(|unit| self.resolve(unit, name));
         candidates.find(|&id| self.symbol(id).is_definition && wanted(self.symbol(id).kind))
     }
 
-    /// A variable as the host asks for it. One that is `.extern`, and that nothing defines, is the module's own.
+    /// Finds a variable as the host asks for it. One that is `.extern`, and that nothing defines, is the module's own.
     pub fn find_variable(&self, name: &str) -> Option<SymbolId> {
         let wanted = |kind| matches!(kind, SymbolKind::Variable(StateSpace::Global | StateSpace::Const));
         let mut declared = (0..self.own_units).filter_map(|unit| self.resolve(unit, name));
@@ -182,7 +182,7 @@ impl Image {
         self.find(name, |kind| kind == SymbolKind::Entry)
     }
 
-    /// What a name means in a unit: a definition if there is one, else its declaration.
+    /// Returns what a name means in a unit: a definition if there is one, else its declaration.
     pub fn resolve<'a>(&'a self, mut unit: u32, mut name: &'a str) -> Option<SymbolId> {
         for _ in 0..MAX_ALIASES {
             let local = self.units[unit as usize].names.get(name).map(|&index| SymbolId { unit, index });
@@ -210,7 +210,7 @@ impl Image {
         self.code_address(SymbolId { unit: 0, index: 0 })
     }
 
-    /// For a replay: has the next image's functions start where those of a recorded one did.
+    /// Makes the next image's functions start where those of a recorded one did, for a replay.
     pub fn place_next(first_code_address: u64) {
         NEXT_CODE.store(first_code_address as u32, Ordering::Relaxed);
     }
@@ -220,7 +220,7 @@ impl Image {
         CODE_WINDOW + u64::from(first.wrapping_add(id.index.wrapping_mul(CODE_STRIDE)))
     }
 
-    /// The kernel whose [`Self::code_address`] this is.
+    /// Returns the kernel whose [`Self::code_address`] this is.
     pub fn kernel_at(&self, address: u64) -> Option<SymbolId> {
         (0..).zip(&self.units).find_map(|(unit, contents)| {
             let id =

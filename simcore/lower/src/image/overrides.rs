@@ -45,7 +45,7 @@ impl Image {
         Ok(self)
     }
 
-    /// Each parameter's offset and size.
+    /// Returns each parameter's offset and size.
     fn parameters(&self, kernel: SymbolId) -> Result<Vec<(u64, u64)>, LoadError> {
         let ItemKind::Function(function) = self.parse(kernel)? else { return Ok(Vec::new()) };
         let mut end = 0_u64;
@@ -76,7 +76,7 @@ impl Image {
         Err(self.error(LoadErrorKind::Invalid, new, message))
     }
 
-    /// A declaration may leave an array's size open.
+    /// Checks that two variables have one size, though a declaration may leave an array's size open.
     fn check_size(&self, new: SymbolId, own: SymbolId) -> Result<(), LoadError> {
         let bytes = |id| Shape::of(self.text(id), &self.parse_variable(id)?).map(|shape| shape.bytes);
         let (given, wanted) = (bytes(new)?, bytes(own)?);
@@ -88,7 +88,7 @@ impl Image {
     }
 }
 
-/// Compilers number their strings and constant tables from 0 in every unit, so equal names mean nothing.
+/// Returns whether a compiler made up the name. Strings and constant tables are numbered from 0 in every unit, so equal names mean nothing.
 fn is_literal(name: &str) -> bool {
     name.contains('$') || name.starts_with("__unnamed_")
 }

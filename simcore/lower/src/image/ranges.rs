@@ -10,7 +10,7 @@ use crate::{LoadError, LoadErrorKind};
 /// How much the names may add to a text.
 const MAX_BYTES: usize = 16 << 20;
 
-/// The text, with `v0, v1, v2` in place of `v<3>`, and its index. Lines keep their numbers.
+/// Returns the text, with `v0, v1, v2` in place of `v<3>`, and its index. Lines keep their numbers.
 pub fn index_expanded(text: String) -> Result<(String, Index), LoadError> {
     let index = Index::new(&text)?;
     let (mut expanded, mut done) = (String::new(), 0);

@@ -10,7 +10,7 @@ use crate::supplied::is_supplied;
 use crate::{Image, LoadError, SymbolId};
 
 impl Image {
-    /// The functions and variables that some kernel leads to, and that neither a unit nor the driver defines.
+    /// Returns the functions and variables that some kernel leads to, and that neither a unit nor the driver defines.
     pub fn undefined(&self) -> Result<BTreeSet<&str>, LoadError> {
         let mut pending: Vec<_> = self.kernel_names().filter_map(|name| self.find_kernel(name)).collect();
         let (mut seen, mut undefined) = (BTreeSet::new(), BTreeSet::new());
@@ -41,7 +41,7 @@ impl Image {
         Ok(undefined)
     }
 
-    /// The device functions that an indirect call can reach. Finding them reads the whole image, once.
+    /// Returns the device functions that an indirect call can reach. Finding them reads the whole image, once.
     pub fn address_taken(&self) -> &[SymbolId] {
         self.address_taken.get_or_init(|| {
             let mut taken = Vec::new();

@@ -1,4 +1,4 @@
-//! One PTX text: its index of names, the code addresses of its functions, and what is checked when it is loaded.
+//! Holds one PTX text: its index of names, the code addresses of its functions, and what is checked when it is loaded.
 
 use std::collections::hash_map::Entry;
 use std::sync::OnceLock;
@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::ranges;
 use crate::{LoadError, LoadErrorKind, isa};
 
-/// Shorter units are checked whole when they are loaded. In longer ones, an error shows when its kernel is used.
+/// Units shorter than this are checked whole when they are loaded. In longer ones, an error shows when its kernel is used.
 const EAGER_BYTES: usize = 1 << 20;
 /// The distance between the addresses of functions.
 pub(super) const CODE_STRIDE: u32 = 16;
@@ -23,7 +23,7 @@ pub(super) static NEXT_CODE: AtomicU32 = AtomicU32::new(CODE_STRIDE);
 pub struct Unit {
     pub text: String,
     pub index: Index,
-    /// For each name, its definition or else its first declaration.
+    /// The symbol of each name's definition, or else of its first declaration.
     pub(super) names: FxHashMap<Box<str>, u32>,
     /// The code address of the first symbol. No two units of a process share one, so that a function pointer from
     /// another module is never taken for one of this module's.
@@ -115,7 +115,7 @@ impl Unit {
         items.map(|symbols| ptx::parse_item(&self.text, symbols[0].item))
     }
 
-    /// The number in `.target sm_90a`, and its suffix.
+    /// Returns the number in `.target sm_90a`, and its suffix.
     pub fn target(&self) -> (u32, Option<char>) {
         let mut targets = self.index.header.targets.iter();
         let name =

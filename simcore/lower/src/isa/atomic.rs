@@ -1,4 +1,4 @@
-//! Atomic updates and reductions (manual, 9.7.13.5 to 7).
+//! Lowers atomic updates and reductions (manual, 9.7.13.5 to 7).
 
 use ir::{AtomicOperation, Op, Update};
 use ptx::ast::Operand;

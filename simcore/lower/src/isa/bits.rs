@@ -1,4 +1,4 @@
-//! `lop3` (manual, 9.7.8.6). The other logic instructions are operations of the IR as they are.
+//! Lowers `lop3` (manual, 9.7.8.6). The other logic instructions are operations of the IR as they are.
 
 use ir::Pure;
 

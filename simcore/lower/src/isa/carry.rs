@@ -1,4 +1,4 @@
-//! Extended-precision arithmetic (manual, 9.7.2).
+//! Lowers extended-precision arithmetic (manual, 9.7.2).
 //!
 //! The flag is held as an adder's carry, so a subtraction adds the complement and "no borrow" is a set flag.
 //! Chains of one kind are as the manual says; mixed ones, which it does not cover, see that one flag.

@@ -1,4 +1,4 @@
-//! Addresses in the shared memory of other blocks, and control of a cluster's launch (manual, 9.7.9.23 and 24, and
+//! Lowers addresses in the shared memory of other blocks, and control of a cluster's launch (manual, 9.7.9.23 and 24, and
 //! 9.7.13.17 and 18).
 
 use ir::{Class, Input, Op, Pure, RANK_SHIFT, Special, Type};
@@ -49,7 +49,7 @@ fn try_cancel(d: &mut Decoder) -> Result {
     Ok(())
 }
 
-/// A response is a block's three coordinates, and whether it was cancelled.
+/// Lowers `query_cancel`. A response is a block's three coordinates, and whether it was cancelled.
 fn query_cancel(d: &mut Decoder) -> Result {
     d.arity(2)?;
     d.required_flag("query_cancel")?;

@@ -1,4 +1,4 @@
-//! Comparison and selection (manual, 9.7.6 and 9.7.7).
+//! Lowers comparison and selection (manual, 9.7.6 and 9.7.7).
 
 use ir::{Class, Cost, Half, Pure, Reg, Relation, Type};
 
@@ -55,7 +55,7 @@ pub fn take_combiner(d: &mut Decoder) -> Option<Pure> {
     d.choice(&[("and", Pure::And { ty }), ("or", Pure::Or { ty }), ("xor", Pure::Xor { ty })])
 }
 
-/// The two predicates that `setp` gives, of which `set` makes values.
+/// Returns the two predicates that `setp` gives, of which `set` makes values.
 fn predicates(d: &mut Decoder, ty: Type) -> Result<[Reg; 2]> {
     let is_unsigned = ty.is_integer() && !ty.is_signed();
     if !is_unsigned && ["lo", "ls", "hi", "hs"].iter().any(|name| d.has(name)) {
@@ -104,7 +104,7 @@ pub fn set(d: &mut Decoder) -> Result<Cost> {
 
 pub const SELECT_WORD: Pure = Pure::Select { ty: Type::B32 };
 
-/// The comparison of two words without a sign.
+/// Returns the comparison of two words without a sign.
 pub fn of_words(relation: Relation) -> Pure {
     Pure::Compare { relation, unordered: false, ty: Type::U32 }
 }

@@ -1,4 +1,4 @@
-//! Control flow, the stack, and the miscellaneous instructions (manual, 9.7.12, 9.7.17 and 9.7.19).
+//! Lowers control flow, the stack, and the miscellaneous instructions (manual, 9.7.12, 9.7.17 and 9.7.19).
 
 use ir::{Class, Op, Pure, Type};
 

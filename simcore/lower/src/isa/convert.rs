@@ -1,4 +1,4 @@
-//! `cvt` between single numbers (manual, 9.7.9.21). The common pairs of types are one operation each, and the rest go by
+//! Lowers `cvt` between single numbers (manual, 9.7.9.21). The common pairs of types are one operation each, and the rest go by
 //! way of f64.
 
 use ir::{Clamp, Class, Pure, Reg, Rounding, Type};
@@ -26,7 +26,7 @@ pub fn resize(to: Class, signed: bool) -> Pure {
     }
 }
 
-/// Whether PTX has a conversion with these modifiers. Those that no conversion of its kind takes are left over later.
+/// Returns whether PTX has a conversion with these modifiers. Those that no conversion of its kind takes are left over later.
 fn exists(d: &Decoder, to: Type, from: Type) -> bool {
     let is_number =
         |ty: Type| ty.is_integer() || matches!(ty, Type::F16 | Type::Bf16 | Type::F32 | Type::F64);
@@ -138,7 +138,7 @@ fn to_float(d: &mut Decoder, to: Type, from: Type, value: Reg) -> Reg {
     saturated(d, to, value)
 }
 
-/// Only a 64-bit integer can need rounding. With no mode given, it is rounded to odd.
+/// Converts to f64. Only a 64-bit integer can need rounding, and with no mode given it is rounded to odd.
 fn to_f64(d: &mut Decoder, from: Type, rounding: Option<Rounding>, value: Reg) -> Reg {
     let conversion = match from {
         Type::F64 => return value,

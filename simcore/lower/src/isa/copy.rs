@@ -1,4 +1,4 @@
-//! Asynchronous and bulk copies (manual, 9.7.9.13 and 25).
+//! Lowers asynchronous and bulk copies (manual, 9.7.9.13 and 25).
 
 use ir::{Class, Delivery, Groups, Op, Pure, Reg, Space, Type, Update};
 use trace::event::Usage;

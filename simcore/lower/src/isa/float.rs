@@ -1,4 +1,4 @@
-//! Arithmetic on f32 and f64, and on 16-bit floats into f32 (manual, 9.7.3 and 9.7.5).
+//! Lowers arithmetic on f32 and f64, and on 16-bit floats into f32 (manual, 9.7.3 and 9.7.5).
 
 use ir::{Cost, Extremum, FloatMode, Pure, Reg, Rounding, Type};
 
@@ -25,7 +25,7 @@ pub fn lanewise_flushed(d: &mut Decoder, ftz: bool, operation: Pure) -> Result<C
     d.result(0, operation.types().1.bits(), value).map(|()| operation.cost())
 }
 
-/// The correctly rounded operation of the opcode.
+/// Returns the correctly rounded operation of the opcode.
 pub fn rounded(d: &Decoder, mode: FloatMode) -> Result<Pure> {
     Ok(match d.opcode() {
         "add" => Pure::FloatAdd { mode },
@@ -53,7 +53,7 @@ pub fn arithmetic(d: &mut Decoder) -> Result<Cost> {
             return d.lanewise(Pure::CoarseRcp);
         }
         ("div", Type::F32) if d.flag("approx") => return lanewise_flushed(d, ftz, Pure::DivApprox),
-        // The nearest result is inside the error bounds of these.
+        // The nearest result is inside the error bounds of `.full` and `.approx`.
         ("div", Type::F32) if d.flag("full") => Some(Rounding::Nearest),
         ("rcp" | "sqrt", Type::F32) if d.flag("approx") => Some(Rounding::Nearest),
         _ => d.take(Rounding::parse),
@@ -80,7 +80,7 @@ pub fn arithmetic(d: &mut Decoder) -> Result<Cost> {
 }
 
 pub fn take_extremum(d: &mut Decoder) -> Extremum {
-    // With two inputs, `.xorsign` and `.abs` go together. Three have only `.abs`.
+    // With two inputs, `.xorsign` and `.abs` go together. With three there is only `.abs`.
     let has_three = d.operand_count() == 4;
     let xorsign = !has_three && d.has("abs") && d.flag("xorsign");
     Extremum {

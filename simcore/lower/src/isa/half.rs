@@ -1,4 +1,4 @@
-//! Arithmetic on f16 and bf16, single or in pairs (manual, 9.7.4).
+//! Lowers arithmetic on f16 and bf16, single or in pairs (manual, 9.7.4).
 
 use ir::{Clamp, Cost, FloatMode, Pure, Rounding, Type};
 

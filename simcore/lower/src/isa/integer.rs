@@ -1,4 +1,4 @@
-//! Integer arithmetic (manual, 9.7.1).
+//! Lowers integer arithmetic (manual, 9.7.1).
 
 use ir::{Class, Cost, PackedFunction, Pure, Type};
 

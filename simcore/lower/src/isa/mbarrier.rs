@@ -1,4 +1,4 @@
-//! Barriers in shared memory (manual, 9.7.13.15).
+//! Lowers the instructions for barriers in shared memory (manual, 9.7.13.15).
 
 use ir::{Class, Op, Pure, Reg};
 
@@ -20,7 +20,7 @@ pub fn lower(d: &mut Decoder) -> Result {
     ])?(d)
 }
 
-/// The barrier's address, as a field and a source.
+/// Returns the barrier's address, as a field and a source.
 fn object(d: &mut Decoder, index: usize) -> Result<(ir::Pointer, Reg)> {
     take_ordering(d);
     let space = take_space(d);
@@ -69,7 +69,7 @@ fn transact(d: &mut Decoder, completes: bool) -> Result {
     Ok(())
 }
 
-/// `try_wait` may give up at any time, and here does so at once.
+/// Lowers `test_wait` and `try_wait`. `try_wait` may give up at any time, and here does so at once.
 fn wait(d: &mut Decoder, operands: usize) -> Result {
     d.arity(operands)?;
     let parity = d.flag("parity");

@@ -1,4 +1,4 @@
-//! Loads, stores and fences (manual, 9.7.9.8 to 18, and 9.7.13.4).
+//! Lowers loads, stores and fences (manual, 9.7.9.8 to 18, and 9.7.13.4).
 
 use ir::{Access, Class, Cost, FenceKind, Indexing, Input, MemoryOrder, Op, Reg, Space, ThreadScope};
 use ptx::ast::Operand;
@@ -18,7 +18,7 @@ pub struct Pointer {
 }
 
 impl Pointer {
-    /// The pointer to one element of the vector that it points to.
+    /// Returns the pointer to one element of the vector that it points to.
     pub fn element(self, index: i64, bits: u32) -> Self {
         Self { offset: self.offset.wrapping_add(index * i64::from(bits / 8)), ..self }
     }
@@ -47,7 +47,7 @@ pub fn take_vector(d: &mut Decoder) -> u32 {
     d.choice(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1)
 }
 
-/// The scope and the semantics that the instruction names or implies, whether or not its modifiers have been taken.
+/// Returns the scope and the semantics that the instruction names or implies, whether or not its modifiers have been taken.
 pub fn order(d: &Decoder) -> MemoryOrder {
     let has = |name: &str| d.was_written_with(name);
     let (is_access, is_fence) =
@@ -57,7 +57,7 @@ pub fn order(d: &Decoder) -> MemoryOrder {
         () if has("cluster") => ThreadScope::Cluster,
         () if has("sys") || has("volatile") => ThreadScope::System,
         () if has("gpu") || has("gl") || matches!(d.opcode(), "atom" | "red") => ThreadScope::Device,
-        // Code from before the memory model polls with the accesses that pass the first-level cache.
+        // Code from before the memory model polls with the accesses that bypass the first-level cache.
         () if is_access && (has("cg") || has("cv") || has("wt")) => ThreadScope::Device,
         () => ThreadScope::Weak,
     };
@@ -89,7 +89,7 @@ pub fn arity(d: &mut Decoder, count: usize) -> Result {
     d.arity(count + usize::from(policy))
 }
 
-/// An access of `count` values of `bits` bits, and its index and base. Narrow vectors move as wider values.
+/// Returns an access of `count` values of `bits` bits, and its index and base. Narrow vectors move as wider values.
 pub fn access(d: &mut Decoder, pointer: Pointer, count: u32, bits: u32) -> Result<(Access, Values)> {
     let total = count * bits / 8;
     if bits < 8 || total > 32 || !total.is_power_of_two() {

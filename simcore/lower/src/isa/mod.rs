@@ -1,4 +1,4 @@
-//! What each PTX instruction becomes in the IR (manual, chapters 9 and 10).
+//! Defines what each PTX instruction becomes in the IR (manual, chapters 9 and 10).
 //!
 //! A row of [`opcodes`] gives an opcode its function, which takes the modifiers, reads the operands and emits operations. A
 //! rare instruction is expanded into common operations where it can be.

@@ -1,4 +1,4 @@
-//! Moves and packing (manual, 9.7.9.3 and 4).
+//! Lowers moves and packing (manual, 9.7.9.3 and 4).
 
 use ir::{Class, Pure, Reg, Type};
 

@@ -1,4 +1,4 @@
-//! `cvt` to and from tf32 and the packed types of 4 to 16 bits, and `cvt.pack` (manual, 9.7.9.21 and 22).
+//! Lowers `cvt` to and from tf32 and the packed types of 4 to 16 bits, and `cvt.pack` (manual, 9.7.9.21 and 22).
 
 use ir::NarrowType::{self, Bf16, E2m1, E2m3, E3m2, E4m3, E5m2, F16, S2f6, Ue8m0};
 use ir::{Class, Encoder, Half, Pure, Reg, Rounding, Type};
@@ -13,7 +13,7 @@ const PACKED: [(&str, (NarrowType, u32)); 14] = [
     ("e5m2x4", (E5m2, 4)), ("e4m3x4", (E4m3, 4)), ("e3m2x4", (E3m2, 4)), ("e2m3x4", (E2m3, 4)), ("e2m1x4", (E2m1, 4)),
 ];
 
-/// Whether PTX has this conversion from a packed type, or else from f32.
+/// Returns whether PTX has this conversion from a packed type, or else from f32.
 fn exists(encoder: Encoder, count: u32, from: Option<NarrowType>, scaled: bool) -> bool {
     use Rounding::{Nearest, Up, Zero};
     let Encoder { to, rounding, relu, satfinite } = encoder;

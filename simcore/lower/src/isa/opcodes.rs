@@ -1,4 +1,4 @@
-//! The table of opcodes, from which lowering finds its functions and docs/instructions.md takes its list.
+//! Holds the table of opcodes, from which lowering finds its functions and docs/instructions.md takes its list.
 
 use std::sync::LazyLock;
 
@@ -119,7 +119,7 @@ pub fn lower(d: &mut Decoder) -> Result<Cost> {
     }
 }
 
-/// The opcodes that several families of types share.
+/// Lowers an opcode that several families of types share.
 fn arithmetic(d: &mut Decoder) -> Result<Cost> {
     match d.peek_type() {
         Some(Type::F32 | Type::F32x2 | Type::F64) => float::arithmetic(d),

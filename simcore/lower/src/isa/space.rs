@@ -1,4 +1,4 @@
-//! Conversions between generic addresses and those of a state space (manual, 9.7.9.19 and 20).
+//! Lowers conversions between generic addresses and those of a state space (manual, 9.7.9.19 and 20).
 
 use ir::{
     CONST_WINDOW, Class, Input, LOCAL_WINDOW, Pure, RANK_SHIFT, Reg, Relation, SHARED_WINDOW, Space, Type,
@@ -9,7 +9,7 @@ use super::compare::of_words;
 use super::memory::take_space;
 use crate::{Decoder, Result};
 
-/// The generic address of an address in `space`.
+/// Returns the generic address of an address in `space`.
 fn generic(d: &mut Decoder, space: Space, address: Reg) -> Reg {
     let Some(window) = space.window() else { return address };
     let offset = d.resized(address, Class::Word, false);

@@ -1,4 +1,4 @@
-//! The special registers (manual, chapter 10).
+//! Lowers reads of the special registers (manual, chapter 10).
 
 use ir::{Class, Input, Op, Pure, Reg, Special, Type};
 use ptx::ast::Name;
@@ -7,7 +7,7 @@ use crate::Decoder;
 
 pub const RESERVED_SHARED_BYTES: u32 = 1024;
 
-/// The value of a special register, if `name` is one.
+/// Returns the value of a special register, if `name` is one.
 pub fn special_register(d: &mut Decoder, name: Name<'_>) -> Option<Reg> {
     let mut word = |input| Some(d.input(Class::Word, input));
     let special = Input::Special;

@@ -1,4 +1,4 @@
-//! The operands of tensor copies, and the instructions that change tensor maps (manual, 9.7.9.25.5 and 28, and
+//! Lowers the operands of tensor copies, and the instructions that change tensor maps (manual, 9.7.9.25.5 and 28, and
 //! 9.7.13.16).
 
 use ir::{Class, MAX_RANK, MapField, Op, Space, TensorCopy, Traversal};

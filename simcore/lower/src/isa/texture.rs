@@ -1,4 +1,4 @@
-//! Texture and surface instructions (manual, 9.7.10 and 9.7.11).
+//! Lowers texture and surface instructions (manual, 9.7.10 and 9.7.11).
 
 use ir::texture::{Boundary, Fetch, Geometry, Mode, Opaque, Property, SurfaceAccess};
 use ir::{Class, Op, Pure, Reg, Type};
@@ -29,7 +29,7 @@ fn take_geometry(d: &mut Decoder) -> Option<Geometry> {
     ])
 }
 
-/// The words of a scalar or a vector that has at least `needed`. The rest are padding.
+/// Returns the words of a scalar or a vector that has at least `needed`. The rest are padding.
 fn words<'k>(d: &mut Decoder<'_, '_, 'k>, operand: &Operand<'k>, needed: usize) -> Result<Values> {
     let count = d.vector_length(operand).max(needed as u32);
     let mut values = d.read_vector(operand, count, 32)?;
@@ -42,7 +42,7 @@ fn padded<const N: usize>(d: &mut Decoder, values: &[Reg]) -> [Reg; N] {
     std::array::from_fn(|index| values.get(index).copied().unwrap_or(zero))
 }
 
-/// The handles and the coordinates of `[a, c]` or `[a, b, c]`.
+/// Returns the handles and the coordinates of `[a, c]` or `[a, b, c]`.
 fn target<'d, 'k>(
     d: &mut Decoder<'d, '_, 'k>,
     index: usize,
@@ -76,7 +76,7 @@ fn fetch<'k>(d: &mut Decoder<'_, '_, 'k>) -> Result {
     }
 
     let (handles, coordinates) = target(d, 1, 2)?;
-    // Every texture has one sample, so a sample's number says nothing.
+    // Every texture has one sample, so a sample's number is ignored.
     let skipped = usize::from(geometry.layered) + usize::from(multisample.is_some());
     let axes = if geometry.cube { 3 } else { geometry.dimensions };
     let coordinates = words(d, coordinates, skipped + axes)?;
@@ -128,7 +128,7 @@ fn fetch<'k>(d: &mut Decoder<'_, '_, 'k>) -> Result {
     d.write(resident, 1, always)
 }
 
-/// Whether a lone optional operand is an offset, and not a depth to compare with. As for ptxas, a scalar is one if
+/// Returns whether a lone optional operand is an offset, and not a depth to compare with. As for ptxas, a scalar is one if
 /// its type is an integer's.
 fn is_offset<'k>(d: &mut Decoder<'_, '_, 'k>, operand: &Operand<'k>, whole: bool) -> bool {
     match *operand {
@@ -138,7 +138,7 @@ fn is_offset<'k>(d: &mut Decoder<'_, '_, 'k>, operand: &Operand<'k>, whole: bool
     }
 }
 
-/// The handle in `[a]`.
+/// Returns the handle in `[a]`.
 fn bracketed(d: &mut Decoder, index: usize) -> Result<Reg> {
     match *d.operand(index)? {
         Operand::Address(ptx::ast::Address { base: Some(name), offset: 0, .. }) => {
@@ -187,7 +187,7 @@ fn take_surface_access(d: &mut Decoder, ty: Type, count: u32) -> Result<SurfaceA
     Ok(SurfaceAccess { loads, reduction, formatted, signed, boundary, bytes })
 }
 
-/// The width of the registers that hold a surface's data, which may be more than that of its type.
+/// Returns the width of the registers that hold a surface's data, which may be more than that of its type.
 fn register_bits<'k>(d: &mut Decoder<'_, '_, 'k>, data: &Operand<'k>, bits: u32) -> u32 {
     let elements = if let Operand::Vector(elements) = data { elements } else { std::slice::from_ref(data) };
     let Some(register) = elements.iter().find(|element| matches!(element, Operand::Name(_))) else {

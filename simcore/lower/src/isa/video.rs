@@ -1,4 +1,4 @@
-//! The scalar and SIMD video instructions (manual, 9.7.18).
+//! Lowers the scalar and SIMD video instructions (manual, 9.7.18).
 
 use ir::{Class, Pure, Reg, Secondary, Selector, Type, Video, VideoFunction, VideoMad, VideoSimd};
 
@@ -24,7 +24,7 @@ impl Digits {
         Some(Self { bits, digits: u32::from_str_radix(digits, 16).ok()?, count })
     }
 
-    /// The index counts from the right.
+    /// Returns a digit, counting from the right.
     fn digit(self, index: u32) -> u32 {
         self.digits >> (4 * index) & 0xf
     }
@@ -74,7 +74,7 @@ fn take_function(d: &mut Decoder) -> Result<VideoFunction> {
     }
 }
 
-/// The byte, half or whole of a word that a scalar instruction names.
+/// Returns the byte, half or whole of a word that a scalar instruction names.
 fn part(d: &Decoder, digits: Option<Digits>) -> Result<Selector> {
     use Selector::{B0, B1, B2, B3, H0, H1};
     match digits {

@@ -1,4 +1,4 @@
-//! Instructions in which threads meet: shuffles, votes, matches, reductions and barriers (manual, 9.7.9.5 and 6,
+//! Lowers the instructions in which threads synchronise: shuffles, votes, matches, reductions and barriers (manual, 9.7.9.5 and 6,
 //! and 9.7.13).
 //!
 //! A collective only moves words between lanes. What each lane can work out alone is done before and after it.
@@ -17,14 +17,14 @@ fn active_lanes(d: &mut Decoder) -> Reg {
     d.resized(lanes, Class::Word, false)
 }
 
-/// The member mask, which is operand `index` with `.sync`. Without, it is whoever is here.
+/// Reads the member mask, which is operand `index` with `.sync`, and otherwise the active lanes.
 fn members(d: &mut Decoder, index: usize) -> Result<Reg> {
     let sync = d.flag("sync");
     d.arity(index + usize::from(sync))?;
     if sync { d.source(index, 32) } else { Ok(active_lanes(d)) }
 }
 
-/// A predicate operand as 0 or 1.
+/// Returns a predicate operand as 0 or 1.
 fn vote_of(d: &mut Decoder, index: usize) -> Result<Reg> {
     d.source(index, 1).map(|predicate| truth(d, predicate))
 }

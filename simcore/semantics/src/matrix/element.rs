@@ -1,4 +1,4 @@
-//! The types of matrix elements (manual, 5.2.3 and 9.7.14.2), and their decoding.
+//! Decodes the types of matrix elements (manual, 5.2.3 and 9.7.14.2).
 
 use ir::matrix::Element;
 
@@ -32,7 +32,7 @@ impl Lines {
         Self { values: vec![[0.0; 8]; count], exponents: vec![[0; 8]; count] }
     }
 
-    /// `code` gives the bits of the element at a line and a position in it.
+    /// Decodes `count` lines. `code` gives the bits of the element at a line and a position in it.
     pub fn of(element: Element, count: usize, code: impl Fn(usize, usize) -> u32) -> Self {
         let exponents = (0..count).map(|line| std::array::from_fn(|at| code(line, at) as i32)).collect();
         let mut lines = Self { values: vec![[0.0; 8]; count], exponents };
@@ -45,12 +45,12 @@ impl Lines {
         Strip { values: &self.values[index * k..][..k], exponents: &self.exponents[index * k..][..k] }
     }
 
-    /// Each element starts as the low bits of its place in `exponents`.
+    /// Decodes in place. Each element starts as the low bits of its entry in `exponents`.
     #[inline(always)]
     pub fn decode(&mut self, element: Element) {
         let (values, codes) = (self.values.as_flattened_mut(), self.exponents.as_flattened_mut());
         if let Some(format) = format(element) {
-            // In two passes, since a loop that has an f64 gets vectors of half as many elements.
+            // This takes two passes, since a loop that has an f64 gets vectors of half as many elements.
             let mut singles = [0.0; 256];
             for (values, codes) in values.chunks_mut(singles.len()).zip(codes.chunks_mut(singles.len())) {
                 for (single, code) in singles.iter_mut().zip(codes) {
@@ -111,7 +111,7 @@ impl Format {
         (1 << (self.exponent_bits - 1)) - 1
     }
 
-    /// The fields where an f32 has them, and the exponent. Bits above the format's are ignored.
+    /// Returns the fields where an f32 has them, and the exponent. Bits above the format's are ignored.
     #[inline(always)]
     fn split(self, code: u32) -> (f32, i32) {
         let (width, bias) = (self.exponent_bits + self.fraction_bits, self.bias());
@@ -124,7 +124,7 @@ impl Format {
         (f32::from_bits(sign | single), if is_special { SPECIAL } else { exponent })
     }
 
-    /// Corrects the bias of such fields.
+    /// Corrects the exponent bias of the fields from [`Self::split`].
     #[inline(always)]
     fn value(self, fields: f32) -> f64 {
         f64::from(fields) * power_of_two(127 - self.bias())
@@ -137,7 +137,7 @@ pub fn widen(half: u32) -> u32 {
     format(Element::F16).map_or(0.0, |format| format.value(format.split(half).0) as f32).to_bits()
 }
 
-/// The nearest f16, or an infinity.
+/// Returns the nearest f16, or an infinity.
 #[inline(always)]
 pub fn round_to_half(x: f64) -> f32 {
     // Adding a number whose last place is the f16's makes the host round there.

@@ -1,4 +1,4 @@
-//! The loops over K, in which nearly all of a product's time goes.
+//! Implements the loops over K, in which nearly all of a product's time goes.
 //!
 //! They are written out for AVX2, since the compiler makes vectors of the plain loops along the wrong dimension.
 //! Nothing in them rounds, so both forms give the same.
@@ -20,7 +20,7 @@ pub unsafe fn raise(
 ) {
     #[cfg(target_arch = "x86_64")]
     if avx2 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees AVX2.
         return unsafe { avx2::raise(a, b, lines, tops) };
     }
     for (row, tops) in tops.as_chunks_mut::<8>().0.iter_mut().enumerate() {
@@ -47,7 +47,7 @@ pub unsafe fn accumulate(
 ) {
     #[cfg(target_arch = "x86_64")]
     if avx2 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees AVX2.
         return unsafe { avx2::accumulate(a, b, lines, scales, totals) };
     }
     for (row, (totals, scales)) in
@@ -55,7 +55,7 @@ pub unsafe fn accumulate(
     {
         for k in lines.iter().map(|&k| usize::from(k)) {
             for ((total, scale), b) in totals.iter_mut().zip(scales).zip(b.values[k]) {
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller guarantees that the whole part fits an i32.
                 *total += f64::from(unsafe { (a.values[k][row] * b * scale).to_int_unchecked::<i32>() });
             }
         }
@@ -88,7 +88,7 @@ mod avx2 {
     #[inline]
     #[target_feature(enable = "avx2")]
     pub fn accumulate(a: Strip, b: Strip, lines: &[u8], scales: &Square<f64>, totals: &mut Square<f64>) {
-        // Four rows at a time, which fills the host's registers.
+        // Four rows at a time fill the host's registers.
         for first in [0, 4] {
             // SAFETY: the vectors cover half of each square, and a line.
             unsafe {

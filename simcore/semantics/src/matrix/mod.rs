@@ -1,4 +1,4 @@
-//! The arithmetic of tensor cores. See docs/tensor-cores.md.
+//! Implements the arithmetic of tensor cores. See docs/tensor-cores.md.
 
 mod element;
 mod inner;
@@ -12,13 +12,13 @@ pub use sum::{Adder, Square, count_bits};
 use crate::float::propagate;
 use crate::rounding::Mode;
 
-/// One step of a product of f64s, which is a chain of `fma`.
+/// Computes one step of a product of f64s, which is a chain of `fma`.
 #[inline(always)]
 pub fn nearest_fma(a: f64, b: f64, c: f64) -> f64 {
     propagate(a.mul_add(b, c), [a, b, c])
 }
 
-/// The same in any mode.
+/// Computes one step of a product of f64s in any rounding mode.
 pub fn rounded_fma(rounding: Rounding, a: f64, b: f64, c: f64) -> f64 {
     propagate(Mode(rounding).soft([a, b, c], |[a, b, c], round| a.mul_add_r(b, c, round)), [a, b, c])
 }

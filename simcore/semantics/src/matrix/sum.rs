@@ -1,4 +1,4 @@
-//! How tensor cores add, for 8 by 8 results at a time. See docs/tensor-cores.md.
+//! Models how tensor cores add, for 8 by 8 results at a time. See docs/tensor-cores.md.
 //!
 //! A block of exact products and the accumulator are aligned to the largest exponent among them, each is truncated
 //! there, and the exact sum is rounded once. All of that is exact in f64, so every vector width gives the same.
@@ -18,9 +18,9 @@ pub type Square<T> = [T; 64];
 enum Method {
     /// Each block's result is the next one's accumulator.
     Blocks,
-    /// fp8 on a unit that has only f16: one block of the even pairs, one of the odd, and C last, to nearest.
+    /// A unit that has only f16 adds fp8 as one block of the even pairs and one of the odd, and then adds C, rounding to nearest.
     Interleaved,
-    /// Packed fp4: each 16 of the 64 products are summed exactly, and these sums are the terms of one block.
+    /// For packed fp4, each 16 of the 64 products are summed exactly, and these sums are the terms of one block.
     Groups,
 }
 
@@ -81,7 +81,7 @@ impl Adder {
         }
     }
 
-    /// The accumulators are the bits of f32s.
+    /// Adds the products of two strips to `sums`, which hold the bits of f32s.
     ///
     /// # Safety
     /// The CPU has AVX2 if `avx2`, and the strips are of the adder's kind of floats.
@@ -92,7 +92,7 @@ impl Adder {
         }
         let late = (self.method == Method::Interleaved).then(|| std::mem::replace(sums, [0; 64]));
         for lines in self.order.chunks(self.block) {
-            // SAFETY: the same contract.
+            // SAFETY: `block` has this function's requirements.
             unsafe { self.block(avx2, a, b, lines, sums) };
         }
         let Some(late) = late else { return };
@@ -116,7 +116,7 @@ impl Adder {
         for (top, &c) in tops.iter_mut().zip(&*sums) {
             *top = self.exponent(c).max(self.floor);
         }
-        // SAFETY: as for `add`.
+        // SAFETY: the caller guarantees AVX2 if `avx2`.
         unsafe { raise(avx2, a, b, lines, &mut tops) };
         if tops.iter().fold(0, |all, &top| all.max(top)) > SPECIAL / 2 {
             return self.with_specials(a, b, lines, sums);
@@ -136,7 +136,7 @@ impl Adder {
         }
     }
 
-    /// What is too large becomes an infinity, and what is too small a positive zero.
+    /// Rounds a sum to the accumulator's format. What is too large becomes an infinity, and what is too small a positive zero.
     #[inline(always)]
     fn round(&self, x: f64) -> u32 {
         if self.half {
@@ -150,7 +150,7 @@ impl Adder {
         if bits << 1 == 0 { 0 } else { bits }
     }
 
-    /// One block of any terms, each with its exponent.
+    /// Sums one block of any terms, each with its exponent.
     fn fused(&self, terms: impl Iterator<Item = (f64, i32)> + Clone, c: u32) -> u32 {
         let terms = terms.chain([(f32::from_bits(c).into(), self.exponent(c))]);
         let top = terms.clone().fold(self.floor, |top, (_, exponent)| top.max(exponent));
@@ -193,14 +193,14 @@ impl Adder {
         }
     }
 
-    /// The dot products of integers, which are far from overflowing.
+    /// Returns the dot products of integers, which are far from overflowing.
     ///
     /// # Safety
     /// The CPU has AVX2 if `avx2`, and the strips are of bytes or less.
     #[inline(always)]
     pub unsafe fn integers(&self, avx2: bool, a: Strip, b: Strip) -> Square<i32> {
         let (mut totals, mut wholes) = ([0.0; 64], [0; 64]);
-        // SAFETY: the caller's promise, and there are at most 128 lines.
+        // SAFETY: the caller guarantees AVX2 if `avx2`, and at most 128 products of bytes fit an i32.
         unsafe {
             accumulate(avx2, a, b, &self.order, &[1.0; 64], &mut totals);
             for (whole, total) in wholes.iter_mut().zip(&totals) {
@@ -216,7 +216,7 @@ fn canonical(x: f32) -> u32 {
     if x.is_nan() { NAN } else { x.to_bits() }
 }
 
-/// The dot products of words of single bits.
+/// Returns the dot products of words of single bits.
 #[inline(never)]
 pub fn count_bits(a: Strip, b: Strip, xor: bool) -> Square<i32> {
     let count = |a: i32, b: i32| if xor { a ^ b } else { a & b }.count_ones();

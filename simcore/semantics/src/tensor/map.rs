@@ -1,4 +1,4 @@
-//! The 128 bytes that describe a tensor to the tensor copies (PTX manual, 5.5; Driver API, "Tensor Map Object
+//! Defines the 128 bytes that describe a tensor to the tensor copies (PTX manual, 5.5; Driver API, "Tensor Map Object
 //! Management"). NVIDIA's layout is opaque, and this one is our own.
 
 use bytemuck::{Pod, Zeroable};
@@ -12,7 +12,7 @@ const MAX_PIXELS: u16 = 1024;
 pub const OUT_OF_BOUNDS_NAN: u16 = 0x7ff7;
 const MAGIC: [u8; 4] = *b"TMap";
 
-/// Numbered as `CUtensorMapDataType`.
+/// The values are those of `CUtensorMapDataType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
 #[repr(u8)]
 pub enum Element {
@@ -30,7 +30,7 @@ pub enum Element {
     Tf32,
     Tf32Ftz,
     B4,
-    /// Each 16 take 16 bytes of shared memory.
+    /// Each 16 elements take 16 bytes of shared memory.
     B4Padded,
     B6Padded,
 }
@@ -85,7 +85,7 @@ impl From<Traversal> for Mode {
     }
 }
 
-/// Arrays start with the innermost dimension. Kernels can change any field, so a copy trusts none.
+/// A tensor map. Its arrays start with the innermost dimension. Kernels can change any field, so a copy trusts none.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct TensorMap {
@@ -93,11 +93,11 @@ pub struct TensorMap {
     /// CUTLASS clears a bit here, to work round a fault of NVIDIA's driver.
     unused: u64,
     pub sizes: [u64; MAX_RANK],
-    /// In bytes, of the dimensions after the first.
+    /// The strides in bytes of the dimensions after the first.
     pub strides: [u64; MAX_RANK - 1],
-    /// In im2col maps, only the first counts: the channels of each pixel.
+    /// The size of the box. In im2col maps only the first entry counts, as the channels of each pixel.
     pub box_sizes: [u16; MAX_RANK],
-    /// For im2col: from the start and from the end of W, H and D.
+    /// The offsets of an im2col box from the start and from the end of W, H and D.
     pub corners: [[i16; 3]; 2],
     pub pixels: u16,
     pub steps: [u8; MAX_RANK],
@@ -106,7 +106,7 @@ pub struct TensorMap {
     pub element: u8,
     /// A `CUtensorMapInterleave`.
     pub interleave: u8,
-    /// 0 for none; then a span of 32, 64 or 128 bytes.
+    /// This is 0 for no swizzle, and 1, 2 or 3 for a span of 32, 64 or 128 bytes.
     pub swizzle: u8,
     /// What a 128-byte swizzle moves: 16 bytes, 32, 32 with their 8-byte halves flipped, or 64.
     pub atom: u8,
@@ -117,13 +117,13 @@ pub struct TensorMap {
 }
 
 impl TensorMap {
-    /// `swizzle` is a `CUtensorMapSwizzle`. The rest is zero.
+    /// Makes a map whose other fields are zero. `swizzle` is a `CUtensorMapSwizzle`.
     pub fn new(mode: Mode, swizzle: u8) -> Self {
         let (swizzle, atom) = (swizzle.min(3), swizzle.saturating_sub(3));
         Self { swizzle, atom, mode: mode as u8, magic: MAGIC, ..Self::zeroed() }
     }
 
-    /// Whether it was made by [`Self::new`].
+    /// Returns whether it was made by [`Self::new`].
     pub fn is_encoded(&self) -> bool {
         self.magic == MAGIC
     }
@@ -156,7 +156,7 @@ impl TensorMap {
         }
     }
 
-    /// What the address and the strides must be multiples of.
+    /// Returns what the address and the strides must be multiples of.
     pub fn alignment(&self) -> u64 {
         if self.interleave == 2 || Element::from_repr(self.element).is_some_and(Element::is_padded) {
             32
@@ -165,12 +165,12 @@ impl TensorMap {
         }
     }
 
-    /// The bytes within which a swizzle moves data.
+    /// Returns the bytes within which a swizzle moves data.
     pub fn span(&self) -> Option<usize> {
         (self.swizzle != 0).then(|| 16 << self.swizzle)
     }
 
-    /// Where a byte of shared memory is after swizzling (manual, 5.5.7): the number of its 128-byte line flips
+    /// Returns where a byte of shared memory is after swizzling (manual, 5.5.7): the number of its 128-byte line flips
     /// bits of its place in the line.
     #[inline]
     pub fn swizzled(&self, address: usize) -> usize {
@@ -184,7 +184,7 @@ impl TensorMap {
             }
     }
 
-    /// The element type, if a copy can make sense of the map.
+    /// Returns the element type, if a copy can make sense of the map.
     pub fn usable(&self) -> Option<Element> {
         let (element, rank) = (Element::from_repr(self.element)?, usize::from(self.rank));
         let (unit, tiled) = (element.unit(), self.mode == Mode::Tiled as u8);
@@ -202,7 +202,7 @@ impl TensorMap {
         usable.then_some(element)
     }
 
-    /// Whether it meets the Driver API's requirements, on a GPU of that compute capability.
+    /// Returns whether it meets the Driver API's requirements, on a GPU of that compute capability.
     pub fn is_valid(&self, architecture: u32) -> bool {
         let Some(element) = self.usable() else { return false };
         let (rank, align) = (usize::from(self.rank), self.alignment());

@@ -1,4 +1,4 @@
-//! Tensor maps, and the geometry of the copies that they describe.
+//! Defines tensor maps, and the geometry of the copies that they describe.
 
 mod map;
 mod rows;

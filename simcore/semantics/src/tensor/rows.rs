@@ -1,10 +1,10 @@
-//! Which rows of a tensor a copy visits, in the order that they have in shared memory (manual, 5.5.3 to 5.5.5).
+//! Computes which rows of a tensor a copy visits, in the order that they have in shared memory (manual, 5.5.3 to 5.5.5).
 
 use ir::{MAX_RANK, Traversal};
 
 use super::TensorMap;
 
-/// The innermost dimension comes first.
+/// A position in a tensor, with the innermost dimension first.
 pub type Position = [i64; MAX_RANK];
 
 pub fn row_count(traversal: Traversal, map: &TensorMap, offsets: [i64; 3]) -> usize {
@@ -17,7 +17,7 @@ pub fn row_count(traversal: Traversal, map: &TensorMap, offsets: [i64; 3]) -> us
     }
 }
 
-/// The positions of the rows' first elements, without end. The map is usable.
+/// Returns the positions of the rows' first elements, without end. The map is usable.
 #[inline]
 pub fn rows(
     traversal: Traversal,

@@ -14,7 +14,7 @@ use super::Captured;
 use super::memory::Restored;
 use crate::words::printable;
 
-/// Tells whether the result is the recorded one.
+/// Runs the launch, and returns whether its result is the recorded one.
 pub fn run(captured: &Captured<'_>, other_driver: Option<&Path>, options: &Options) -> Result<bool> {
     let Captured { launch, kernel, done, capture, .. } = captured;
     let path = other_driver.unwrap_or("libcuda.so.1".as_ref());
@@ -59,7 +59,7 @@ pub fn run(captured: &Captured<'_>, other_driver: Option<&Path>, options: &Optio
     Ok(problems.is_empty())
 }
 
-/// The text of the file of `--override-ptx` that has the kernel.
+/// Returns the text of the file of `--override-ptx` that has the kernel.
 pub fn replacement(kernel: &Kernel, options: &Options) -> Result<Option<Vec<String>>> {
     for path in &options.override_files {
         let bytes = fs::read(path).with_context(|| format!("cannot read {path:?}"))?;

@@ -19,7 +19,7 @@ const ALIGN: u64 = 256;
 pub struct Restored<'a> {
     captured: &'a Captured<'a>,
     driver: &'a Driver,
-    /// Each with its new address, by its recorded one.
+    /// Each buffer and its new address, by its recorded address.
     buffers: BTreeMap<u64, (&'a Buffer, u64)>,
     /// Whether functions have their recorded addresses.
     has_code_in_place: bool,
@@ -85,7 +85,7 @@ impl<'a> Restored<'a> {
         Ok(())
     }
 
-    /// A pointer may be just past the end.
+    /// Finds the buffer that a pointer is in, or is just past the end of.
     fn buffer_of(&self, pointer: u64) -> Option<(&'a Buffer, u64)> {
         let (_, &(buffer, address)) = self.buffers.range(..=pointer).next_back()?;
         (pointer - buffer.address <= buffer.before.bytes).then_some((buffer, address))
@@ -103,7 +103,7 @@ impl<'a> Restored<'a> {
         bytes
     }
 
-    /// What is compared.
+    /// Describes how much memory is compared.
     pub fn extent(&self) -> String {
         let (count, bytes) =
             (self.buffers.len(), self.buffers.values().map(|(buffer, _)| buffer.after.bytes).sum());
@@ -123,7 +123,7 @@ impl<'a> Restored<'a> {
         }
     }
 
-    /// A sentence for each buffer that does not hold what it did after the recorded launch.
+    /// Returns a sentence for each buffer that does not hold what it did after the recorded launch.
     pub fn differences(&self) -> Result<Vec<String>> {
         let mut all = Vec::new();
         for &(buffer, address) in self.buffers.values() {
@@ -155,7 +155,7 @@ impl<'a> Restored<'a> {
     }
 }
 
-/// Of up to four bytes.
+/// Describes the first difference, which is of up to four bytes.
 fn describe(offset: u64, recorded: &[u8], replayed: &[u8]) -> String {
     let [recorded, replayed] = [recorded, replayed].map(|bytes| {
         let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u32::from(byte));

@@ -1,4 +1,4 @@
-//! `cuda-sim replay`: runs a captured launch again, in a process of its own that has the options as variables.
+//! Implements `cuda-sim replay`, which runs a captured launch again, in a process of its own that has the options as variables.
 
 mod launch;
 mod memory;
@@ -19,7 +19,7 @@ use crate::environment::{self, Variables};
 use crate::traces;
 use crate::words::printable;
 
-/// Set in the process that does the launch. A flag would show in shells' completions, even if hidden.
+/// This variable is set in the process that does the launch. A flag would show in shells' completions, even if hidden.
 const INNER: &str = "CUDA_SIM_INTERNAL_REPLAY";
 
 pub fn command() -> Command {

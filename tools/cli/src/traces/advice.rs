@@ -10,13 +10,13 @@ use trace::event::{Class, Probe, Sample, Space, Tally, Usage};
 use super::profile::{Place, Runs};
 use crate::words::{counted, percent};
 
-/// A line is named if it needs this many times the fewest sectors or passes,
+/// A line is named only if it needs this many times the fewest sectors or passes.
 const LEAST_EXCESS: f64 = 1.5;
-/// and what it wastes is this much of all the kernel's.
+/// A line is named only if it wastes this share of all the kernel's sectors or passes.
 const LEAST_SHARE: f64 = 0.02;
-/// A branch is named if the kernel's warps have fewer active lanes than this,
+/// A branch is named only if the kernel's warps have fewer active lanes than this on average.
 const MOST_ACTIVE_LANES: f64 = 24.0;
-/// and it has this much of the kernel's divergence.
+/// A branch is named only if it has this share of the kernel's divergence.
 const LEAST_SHARE_OF_SPLITS: f64 = 0.25;
 
 pub struct Advice {
@@ -33,14 +33,14 @@ pub struct LineAccess {
     pub place: Place,
     pub usage: Usage,
     pub is_shared: bool,
-    /// Requests, sectors or passes, and the fewest.
+    /// The requests, the sectors or passes, and the fewest sectors or passes that would do.
     pub costs: [u64; 3],
-    /// The worst, with its bytes for each lane.
+    /// The most wasteful access, with its bytes for each lane.
     pub sample: Option<(Sample, u8)>,
 }
 
 impl LineAccess {
-    /// The costliest first.
+    /// Groups a kernel's accesses by line and kind, the costliest first.
     pub fn all(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Self> {
         let (kernel, mut all) = (runs.kernel, BTreeMap::new());
         for tally in tallies {
@@ -78,20 +78,20 @@ impl LineAccess {
             && self.waste() as f64 >= LEAST_SHARE * whole as f64
     }
 
-    /// Such as "global store".
+    /// Names the kind of access, such as "global store".
     pub fn kind(&self) -> String {
         let usage = ["load", "store", "atomic"][self.usage as usize];
         format!("{} {usage}", if self.is_shared { "shared" } else { "global" })
     }
 
-    /// What the mean request takes, and the fewest.
+    /// Returns what the mean request takes, and the fewest.
     pub fn means(&self) -> [f64; 2] {
         [1, 2].map(|part| (10.0 * self.costs[part] as f64 / self.costs[0] as f64).round() / 10.0)
     }
 
     fn advice(&self) -> Advice {
         let verb = ["read", "write", "update"][self.usage as usize];
-        // The step between most of the lanes, if there is one.
+        // The stride is the step between most of the lanes, if they have one.
         let stride = self.sample.as_ref().and_then(|(sample, bytes)| {
             let &(step, _) = sample.steps.first()?;
             let count: u32 =
@@ -154,7 +154,7 @@ fn divergence(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
     lines.into_iter().filter(|&(_, splits)| splits as f64 >= least).map(advice).collect()
 }
 
-/// The worst first.
+/// Returns the advice for a kernel, the most wasteful line first.
 pub fn advise(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
     let accesses = LineAccess::all(runs, tallies);
     let mut all: Vec<_> =
@@ -164,7 +164,7 @@ pub fn advise(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
     all
 }
 
-/// The worst of all kernels, each with the position of its own.
+/// Returns the advice that saves most over all kernels, each with the position of its kernel.
 pub fn worst(all: &[Runs<'_>]) -> anyhow::Result<Vec<(usize, Advice)>> {
     const MOST: usize = 5;
     let mut worst = Vec::new();

@@ -1,4 +1,4 @@
-//! `trace summary --json`, which has nothing in it that changes from run to run.
+//! Implements `trace summary --json`, which has nothing in it that changes from run to run.
 
 use std::io::Write;
 
@@ -11,13 +11,13 @@ use trace::{Counter, Counters, Part, Queued};
 use super::output::Output;
 use super::profile::{self, Place};
 
-/// Of this JSON, and not of the trace's files.
+/// This is the version of the summary's JSON, and not of the trace's files.
 const VERSION: u32 = 1;
 
 pub fn write(parts: &[Part], has_lines: bool, out: &mut Output<'_>) -> Result<()> {
     let is_complete = super::gaps(parts).is_empty();
     write!(out, "{{\n  \"version\": {VERSION},\n  \"complete\": {is_complete},\n  \"launches\": [")?;
-    // One at a time, since there may be millions.
+    // Launches are written one at a time, since there may be millions.
     let mut separator = "";
     for part in parts {
         for (queued, launch) in part.launches().filter(|(queued, _)| queued.done().is_some()) {

@@ -1,4 +1,4 @@
-//! `trace export --format jsonl`: a line for each row.
+//! Implements `trace export --format jsonl`, which writes a line for each row.
 
 use std::io::{self, Write};
 

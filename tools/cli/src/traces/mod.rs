@@ -1,4 +1,4 @@
-//! `cuda-sim trace`: reads a trace, for people and for other tools.
+//! Implements `cuda-sim trace`, which reads a trace for people and for other tools.
 
 mod advice;
 mod json;
@@ -24,7 +24,7 @@ use crate::words::count_launches;
 /// What every view of a trace says of its figures.
 const CAVEAT: &str = "Counters are of PTX instructions as written, not of machine code.";
 
-/// The arguments that choose a trace, and a process in it.
+/// Returns the arguments that choose a trace, and a process in it.
 pub fn arguments() -> [Arg; 2] {
     [
         Arg::new("folder")
@@ -94,7 +94,7 @@ pub fn execute(matches: &ArgMatches) -> Result<()> {
     output::write(path, |out| write(&parts, out))
 }
 
-/// The parts that [`arguments`] choose.
+/// Returns the parts that [`arguments`] choose.
 pub fn open(matches: &ArgMatches) -> Result<Vec<Part>> {
     let folder: &PathBuf = matches.get_one("folder").expect("the folder is required");
     let mut numbers =
@@ -120,7 +120,7 @@ pub fn prepare(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What the trace lacks, in sentences.
+/// Returns what the trace lacks, in sentences.
 fn gaps(parts: &[Part]) -> Vec<String> {
     let mut gaps = Vec::new();
     for part in parts {

@@ -1,4 +1,4 @@
-//! Where an export goes, and how it shows its progress.
+//! Writes an export to its file or to stdout, and shows its progress.
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
@@ -16,7 +16,7 @@ fn fill(sink: &mut (dyn Write + Send), write: impl FnOnce(&mut Output<'_>) -> Re
     Ok(out.flush()?)
 }
 
-/// To stdout without a path. A plain file is replaced only once the new one is whole.
+/// Writes to a path, or to stdout if there is none. A plain file is replaced only once the new one is whole.
 pub fn write(path: Option<&Path>, write: impl FnOnce(&mut Output<'_>) -> Result<()>) -> Result<()> {
     let Some(path) = path else { return fill(&mut io::stdout(), write) };
     let failed = || format!("cannot write {path:?}");
@@ -31,7 +31,7 @@ pub fn write(path: Option<&Path>, write: impl FnOnce(&mut Output<'_>) -> Result<
     fresh.persist(path).map(drop).with_context(failed)
 }
 
-/// It shows only if stderr is a terminal.
+/// Makes a progress bar, which shows only if stderr is a terminal.
 pub fn progress(total: u64, unit: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{wide_bar} {percent}% of {human_len} {msg}, {eta} left");
     let bar = ProgressBar::new(total).with_style(style.expect("the template is valid"));

@@ -1,4 +1,4 @@
-//! `trace export --format parquet`: the rows of `jsonl`, as columns.
+//! Implements `trace export --format parquet`, which writes the rows of `jsonl` as columns.
 
 use std::io::Write;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use trace::{Part, Row};
 use super::output::Output;
 use super::rows::{self, RowSink};
 
-/// Signed types, so that users can subtract addresses.
+/// The types are signed, so that users can subtract addresses.
 const SCHEMA: &str = "message row {
     required int32 process;
     required int64 launch;
@@ -65,7 +65,7 @@ struct Source {
     process: u32,
     launch: u64,
     kernel: Option<u32>,
-    /// Units, lines and opcodes.
+    /// Each instruction's unit, line and opcode.
     instructions: Rc<[(u32, u32, ByteArray)]>,
 }
 
@@ -78,7 +78,7 @@ struct Held {
     active: Option<u32>,
     taken: Option<u32>,
     access: Option<Access>,
-    /// Of its two lists.
+    /// The lengths of the row's two lists of addresses.
     lengths: [u32; 2],
 }
 
@@ -179,7 +179,7 @@ impl<W: Write + Send> Group<'_, W> {
     fn lists(&mut self, mut values: &[i64], length: impl Fn(&Held) -> Option<u32>) -> Result<()> {
         let mut column = self.writer.next_column()?.context("the schema has too few columns")?;
         for rows in self.rows.chunks(STRIDE) {
-            // Parquet's levels: how much of the path to each value exists, and whether it goes on with a list.
+            // Parquet's definition and repetition levels say how much of the path to each value exists, and whether it goes on with a list.
             let (mut depths, mut repeats, mut count) = (Vec::new(), Vec::new(), 0);
             for length in rows.iter().map(&length) {
                 let elements = length.unwrap_or(0) as usize;

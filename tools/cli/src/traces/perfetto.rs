@@ -1,4 +1,4 @@
-//! `trace export --format perfetto`: the timeline, in Chrome's JSON.
+//! Implements `trace export --format perfetto`, which writes the timeline in Chrome's JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -36,7 +36,7 @@ pub fn write(parts: &[Part], out: &mut Output<'_>) -> Result<()> {
 
 struct Timeline<'a, 'o> {
     part: &'a Part,
-    /// When its process began.
+    /// The time at which the process began.
     origin: Time,
     out: &'a mut Output<'o>,
     separator: &'static str,
@@ -100,7 +100,7 @@ impl Timeline<'_, '_> {
         })
     }
 
-    /// `used` has the bytes of each device's own memory.
+    /// Writes an allocation or a free. `used` has the bytes in use of each device's own memory.
     fn allocation(
         &mut self,
         name: &str,

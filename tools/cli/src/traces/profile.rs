@@ -1,4 +1,4 @@
-//! What all views of a trace share: counters summed by kernel and by line, and the names of lines and tasks.
+//! Holds what all views of a trace share: counters summed by kernel and by line, and the names of lines and tasks.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ pub enum Place {
         file: u32,
         line: u32,
     },
-    /// Without `-lineinfo`.
+    /// A line of PTX stands in where the kernel was built without `-lineinfo`.
     Ptx {
         unit: u32,
         line: u32,
@@ -24,7 +24,7 @@ pub enum Place {
 }
 
 impl Place {
-    /// The innermost line that is the program's own, or else the innermost of all.
+    /// Returns the innermost line that is the program's own, or else the innermost of all.
     pub fn of(kernel: &Kernel, instruction: &Instruction) -> Self {
         let own = instruction.source.iter().find(|(file, _)| !kernel.files[*file as usize].is_library);
         match own.or(instruction.source.first()) {
@@ -43,7 +43,7 @@ impl Place {
         }
     }
 
-    /// Empty if the file could not be read when it was traced.
+    /// Returns the line's text, which is empty if the file could not be read when it was traced.
     pub fn text(self, part: &Part, kernel: &Kernel) -> Result<String> {
         let (data, line) = match self {
             Self::Source { file, line } => (kernel.files[file as usize].text.as_ref(), line),
@@ -58,12 +58,12 @@ impl Place {
 pub struct Runs<'a> {
     pub part: &'a Part,
     pub kernel: &'a Kernel,
-    /// There is at least one.
+    /// There is at least one launch.
     pub launches: Vec<(&'a Queued, &'a Launch)>,
     pub total: Counters,
 }
 
-/// The busiest kernel first.
+/// Groups the launches by kernel, the busiest kernel first.
 pub fn by_kernel(parts: &[Part]) -> Result<Vec<Runs<'_>>> {
     let mut all = BTreeMap::new();
     for part in parts {
@@ -81,7 +81,7 @@ pub fn by_kernel(parts: &[Part]) -> Result<Vec<Runs<'_>>> {
 }
 
 impl Runs<'_> {
-    /// For each site that was reached, with the most wasteful sample.
+    /// Sums the launches' counts for each site that was reached, and keeps the most wasteful sample.
     pub fn tallies(&self) -> Result<Vec<Tally>> {
         let mut sums = BTreeMap::<u32, Tally>::new();
         for (queued, _) in &self.launches {
@@ -99,13 +99,13 @@ impl Runs<'_> {
         Ok(sums.into_values().collect())
     }
 
-    /// The lowest of any launch.
+    /// Returns the lowest occupancy of any launch.
     pub fn occupancy(&self) -> f64 {
         self.launches.iter().map(|(_, launch)| occupancy(launch)).fold(1.0, f64::min)
     }
 }
 
-/// The counters of what ran, summed by some key of each instruction.
+/// Returns the counters of what ran, summed by some key of each instruction.
 pub fn sum_by<K: Ord>(
     kernel: &Kernel,
     tallies: &[Tally],

@@ -26,7 +26,7 @@ pub fn require(parts: &[Part]) -> Result<()> {
 }
 
 pub fn give(parts: &[Part], sink: &mut impl RowSink) -> Result<()> {
-    /// Between updates of the bar.
+    /// The progress bar is updated after this many rows.
     const ROWS: u64 = 1 << 16;
     let mut total = 0_u64;
     for part in parts.iter().filter(|_| io::stderr().is_terminal()) {

@@ -1,4 +1,4 @@
-//! `trace summary`: tables for people.
+//! Implements `trace summary`, which prints tables for people.
 
 use std::io::Write;
 
@@ -22,7 +22,7 @@ pub const HEADINGS: [&str; 8] = [
     "divergent branches",
 ];
 
-/// For [`HEADINGS`].
+/// Returns the cells that go under [`HEADINGS`].
 pub fn cells(counters: &Counters) -> [String; 8] {
     let count = |counter| HumanCount(counters[counter]).to_string();
     [
@@ -37,7 +37,7 @@ pub fn cells(counters: &Counters) -> [String; 8] {
     ]
 }
 
-/// Each heading takes two lines. The last column is text, and the others are numbers.
+/// Prints a table. Each heading takes two lines. The last column is text, and the others are numbers.
 fn grid(out: &mut Output<'_>, headings: &[&str], mut rows: Vec<Vec<String>>) -> Result<()> {
     let halves = || headings.iter().map(|heading| heading.split_once(' ').unwrap_or(("", heading)));
     rows.splice(

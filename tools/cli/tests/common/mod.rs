@@ -1,4 +1,4 @@
-//! How the tests build programs and run commands.
+//! Builds programs and runs commands for the tests.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

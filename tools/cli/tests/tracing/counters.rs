@@ -1,4 +1,4 @@
-//! Counters and rows.
+//! Tests the counters and the rows of traces.
 
 use serde_json::json;
 

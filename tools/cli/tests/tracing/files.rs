@@ -1,4 +1,4 @@
-//! A trace's files: of several processes, cut short, damaged, and from the first release.
+//! Tests a trace's files: of several processes, cut short, damaged, and from the first release.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -73,8 +73,7 @@ fn what_is_no_sound_trace_is_refused_by_name() {
     expect(&mut cuda_sim(&["run", "--trace", &format!("{path}/below"), "true"]), 2, "cannot make the folder");
 }
 
-/// Never record it anew: it stands for the traces that users have kept. It is of `paper patterns pointers`, with
-/// rows and captures.
+/// Never record this trace anew: it stands for the traces that users have kept. It is of `paper patterns pointers`, with rows and captures.
 #[test]
 fn a_trace_of_format_version_1_opens_whole() {
     let folder = &format!("{HERE}/version-1");

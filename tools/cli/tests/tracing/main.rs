@@ -1,4 +1,4 @@
-//! `--trace`, `cuda-sim trace` and `cuda-sim replay`. Each expected count is worked out from the kernel's text.
+//! Tests `--trace`, `cuda-sim trace` and `cuda-sim replay`. Each expected count is worked out from the kernel's text.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -20,7 +20,7 @@ const ROWS: &str = "--trace-detail=instructions";
 
 static APP: LazyLock<String> = LazyLock::new(|| compile("tracing/app", "traced", &["-lineinfo"]));
 
-/// A path for a trace, at which there is nothing.
+/// Returns a path for a trace, at which there is nothing.
 fn fresh(name: &str) -> String {
     let folder = format!("{SCRATCH}/trace of {name}");
     _ = fs::remove_dir_all(&folder);
@@ -33,7 +33,7 @@ fn tracing(folder: &str, options: &[&str], parts: &str) -> Command {
     command
 }
 
-/// Gives the folder.
+/// Records a trace, and returns its folder.
 #[track_caller]
 fn record(name: &str, options: &[&str], parts: &str) -> String {
     let folder = fresh(name);

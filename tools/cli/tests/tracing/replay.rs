@@ -1,4 +1,4 @@
-//! `--capture` and `cuda-sim replay`.
+//! Tests `--capture` and `cuda-sim replay`.
 
 use crate::*;
 
@@ -20,7 +20,7 @@ fn edited(name: &str, old: &str, new: &str) -> String {
 #[test]
 fn a_launch_runs_again_with_all_that_it_points_to() {
     let folder = fresh("pointers");
-    // Two passes over the list, which count themselves.
+    // The program makes two passes over the list, which count themselves.
     let printed = expect(&mut tracing(&folder, &["--capture", "--gpu=a100"], "pointers together"), 0, "");
     assert!(printed.starts_with(&format!("{}\n", 2 * 321 * 2 + 1 + 2)));
     for launch in 0..5 {

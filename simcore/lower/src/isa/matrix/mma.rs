@@ -1,4 +1,4 @@
-//! `mma`, dense, sparse and block-scaled (manual, 9.7.14.5.14 and 9.7.14.6.3).
+//! Lowers `mma`, dense, sparse and block-scaled (manual, 9.7.14.5.14 and 9.7.14.6.3).
 
 use ir::matrix::{Accumulator, Element, Major, Product, Quads, Scaling, Source, Unit};
 use ir::{Cost, Op, Reg, Rounding};
@@ -53,7 +53,7 @@ pub fn lower(d: &mut Decoder) -> Result<Cost> {
     let tiling = shape.tiling(elements[0].bits(), sparse);
     let listed = match (shape.m, shape.n, tiling.chunks) {
         (8, 8, 1) => !is_float && !sparse,
-        // With `kind::f8f6f4` this is not in the manual, but ptxas accepts it for fp8.
+        // The manual does not list this shape with `kind::f8f6f4`, but ptxas accepts it for fp8.
         (16, 8, 1) if is_narrow => {
             !sparse && matches!(kind, None | Some(Kind::F8f6f4)) && elements.into_iter().all(is_fp8)
         }
@@ -108,7 +108,7 @@ fn take_scaling(d: &mut Decoder, kind: Option<Kind>) -> Result<Option<Scaling>> 
     Ok(Some(Scaling { element, factors }))
 }
 
-/// A product of f64s, as one step for each 8 rows and 4 of K.
+/// Lowers a product of f64s, as one step for each 8 rows and 4 of K.
 pub fn doubles(d: &mut Decoder, shape: Shape) -> Result<Cost> {
     (0..4).try_for_each(|_| d.required_flag("f64"))?;
     allow(d, matches!((shape.m, shape.n, shape.k), (8, 8, 4) | (16, 8, 4 | 8 | 16)))?;

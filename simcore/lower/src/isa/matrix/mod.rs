@@ -1,4 +1,4 @@
-//! The matrix instructions of warps and warpgroups (manual, 9.7.14 and 9.7.15), and the modifiers that they share.
+//! Lowers the matrix instructions of warps and warpgroups (manual, 9.7.14 and 9.7.15), and the modifiers that they share.
 
 mod mma;
 mod transfer;
@@ -12,7 +12,7 @@ use crate::{Decoder, Result, Values};
 
 pub fn lower(d: &mut Decoder) -> Result<Cost> {
     d.required_flag("sync")?;
-    // The first versions of `wmma` leave it out, and ptxas lets `wgmma` do so.
+    // The first versions of `wmma` leave out `.aligned`, and ptxas lets `wgmma` do so.
     if !d.flag("aligned") && !matches!(d.opcode(), "wmma" | "wgmma") {
         return Err(d.unsupported());
     }
@@ -53,7 +53,7 @@ impl Shape {
         d.take(Self::parse).ok_or_else(|| d.unsupported())
     }
 
-    /// Its tiling for elements of `bits` bits. It has no chunks if they would not be whole.
+    /// Returns the shape's tiling for elements of `bits` bits. It has no chunks if they would not be whole.
     fn tiling(self, bits: usize, sparse: bool) -> Tiling {
         let chunk = 128 << usize::from(sparse);
         let chunks = if (self.k * bits).is_multiple_of(chunk) { self.k * bits / chunk } else { 0 };
@@ -61,7 +61,7 @@ impl Shape {
     }
 }
 
-/// Whether the next layout is row-major.
+/// Returns whether the next layout is row-major.
 fn take_layout(d: &mut Decoder) -> Result<bool> {
     d.required(&[("row", true), ("col", false)])
 }
@@ -115,7 +115,7 @@ fn take_operation(
     })
 }
 
-/// The sparsity selector, which says which threads of each four have the metadata.
+/// Returns the sparsity selector, which says which threads of each four have the metadata.
 fn selector(d: &Decoder, index: usize, element: Element, tiling: Tiling) -> Result<usize> {
     let choices = if element.bits() < 16 { 2 } else { 4 } / tiling.chunks;
     match d.immediate(index)? {

@@ -1,4 +1,4 @@
-//! `ldmatrix`, `stmatrix` and `movmatrix` (manual, 9.7.14.5.15 to 17).
+//! Lowers `ldmatrix`, `stmatrix` and `movmatrix` (manual, 9.7.14.5.15 to 17).
 
 use ir::matrix::{Arrangement, Rows};
 use ir::{Class, Cost, Op, Space};

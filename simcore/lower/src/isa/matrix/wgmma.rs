@@ -1,4 +1,4 @@
-//! `wgmma` (manual, 9.7.15). Each warp computes its 16 rows at once, since ptxas adds a wait wherever a result is used.
+//! Lowers `wgmma` (manual, 9.7.15). Each warp computes its 16 rows at once, since ptxas adds a wait wherever a result is used.
 //! Nothing protects the operands in shared memory, so the wait reads those again.
 
 use ir::matrix::{Element, Operation, Product, Source, Tiling, Unit};
@@ -36,7 +36,7 @@ pub fn lower(d: &mut Decoder) -> Result<Cost> {
 
     let a = d.operand(1)?;
     let shared = [!matches!(a, Operand::Vector(_)) && d.vector_length(a) == 1, true];
-    // After whether to add D come the signs of floats, and the transpositions of 16-bit ones in shared memory.
+    // The operand that says whether to add D is followed by the signs of floats, and the transpositions of 16-bit ones in shared memory.
     let adds = if sparse { 5 } else { 3 };
     let transposable = shared.map(|shared| shared && bits == 16);
     let first_transposition = adds + if is_float { 3 } else { 1 };
@@ -83,7 +83,7 @@ pub fn lower(d: &mut Decoder) -> Result<Cost> {
     emit(d, Op::Product { product }, &sources)
 }
 
-/// Which of its two values an immediate operand has.
+/// Returns whether an immediate operand has the second of its two allowed values.
 fn is_second(d: &Decoder, index: usize, [first, second]: [i64; 2], what: &str) -> Result<bool> {
     match d.immediate(index)? as i64 {
         value if value == first || value == second => Ok(value == second),

@@ -1,4 +1,4 @@
-//! `wmma` (manual, 9.7.14.4). Its fragments are those of `mma`, side by side, and move by ordinary loads and stores.
+//! Lowers `wmma` (manual, 9.7.14.4). Its fragments are those of `mma`, side by side, and move by ordinary loads and stores.
 
 use ir::matrix::{Accumulator, Element, FragmentLayout, Product, Source, Unit};
 use ir::{Class, Cost, Input, Op, Pure, Reg, Space, Special};
@@ -83,7 +83,7 @@ struct Fragment {
     /// Whether a line is contiguous in memory.
     along_lines: bool,
     default_stride: usize,
-    /// How many the instruction names.
+    /// The number of registers that the instruction names.
     registers: usize,
 }
 
@@ -131,7 +131,7 @@ impl Fragment {
         })
     }
 
-    /// The bits of each access, and where those of lane 0 are: a number of strides, and of elements after that.
+    /// Returns the bits of each access, and where those of lane 0 are: a number of strides, and of elements after that.
     fn accesses(&self) -> (usize, impl Iterator<Item = (usize, usize)>) {
         let step = if self.along_lines { (32 / self.bits).max(1) } else { 1 };
         let places = self.tiles.iter().flat_map(move |&(line, first)| {
@@ -142,7 +142,7 @@ impl Fragment {
         (step * self.bits, places)
     }
 
-    /// Each lane's address, for an access that is `strides` into the matrix in lane 0.
+    /// Returns each lane's address, for an access that is `strides` into the matrix in lane 0.
     fn address(&self, d: &mut Decoder, base: Reg, stride: Reg, strides: usize) -> Reg {
         let layout = FragmentLayout {
             run: self.run as u32,

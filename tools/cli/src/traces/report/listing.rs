@@ -1,4 +1,4 @@
-//! A kernel's source and its PTX side by side, with the heat of each line.
+//! Draws a kernel's source and its PTX side by side, with the heat of each line.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +14,7 @@ use crate::traces::advice::Advice;
 use crate::traces::profile::{self, Place, Runs};
 use crate::words::shortened;
 
-/// Of a longer kernel, the PTX lines that ran most are shown.
+/// A kernel with more PTX lines than this shows only those that ran most.
 const MOST_PTX_LINES: usize = 3000;
 /// Source lines are shown this far around those that have code.
 const CONTEXT: u32 = 4;
@@ -62,7 +62,7 @@ fn hottest<K>(sums: &BTreeMap<K, Counters>) -> u64 {
 /// A line to show.
 struct Line<'a> {
     own: Place,
-    /// The line that it counts for.
+    /// The line whose counters include this one's.
     counted: Place,
     counters: Option<&'a Counters>,
     hottest: u64,
@@ -156,7 +156,7 @@ impl Listing<'_> {
                 "PTX".into()
             }));
             for &((_, line), counted) in lines {
-                // The labels and the start of a function that lead up to it.
+                // The labels and the start of a function that lead up to this line are shown too.
                 let between = (std::mem::replace(&mut last, line).max(line.saturating_sub(32))..line).skip(1);
                 for line in between.filter(|_| !is_cut) {
                     let words = text.get(line as usize - 1).map_or("", |words| words.trim());

@@ -1,4 +1,4 @@
-//! `trace report`: one page that needs no other file. The templates escape all that they are given.
+//! Implements `trace report`, which writes one page that needs no other file. The templates escape all that they are given.
 
 mod listing;
 mod picture;
@@ -74,7 +74,7 @@ fn heading(parts: &[Part]) -> Markup {
     }
 }
 
-/// The id of a line's row in the listing of the kernel at `position`.
+/// Returns the id of a line's row in the listing of the kernel at `position`.
 fn anchor(position: usize, place: Place) -> String {
     match place {
         Place::Source { file, line } => format!("k{position}-f{file}-{line}"),

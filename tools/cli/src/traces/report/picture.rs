@@ -10,7 +10,7 @@ const SECTOR_BYTES: u64 = 32;
 const BANK_BYTES: u64 = 4;
 const BANKS: u64 = 32;
 
-/// Of a lane, and of a bank.
+/// The width of a lane, and of a bank.
 const PITCH: f64 = 17.0;
 const LEFT: f64 = 52.0;
 const WIDTH: f64 = 32.0 * PITCH;
@@ -25,7 +25,7 @@ fn rectangle(class: &str, [x, y, width, height]: [f64; 4]) -> Markup {
     html! { rect class=(class) x=(short(x)) y=(short(y)) width=(short(width)) height=(short(height)) {} }
 }
 
-/// The lanes, their lines to `target`, and the memory below them.
+/// Draws the lanes, their lines to `target`, and the memory below them.
 fn frame(
     sample: &Sample,
     target: impl Fn(u64) -> f64,
@@ -55,7 +55,7 @@ fn frame(
 }
 
 pub fn sectors(sample: &Sample, bytes: u8) -> Markup {
-    /// Between sectors that are not neighbours, in sectors.
+    /// The gap between sectors that are not neighbours, as a share of a sector's width.
     const GAP: f64 = 0.35;
     const HEIGHT: f64 = 18.0;
     let used: BTreeSet<u64> = sample.lanes().map(|(_, address)| address).collect();
@@ -84,7 +84,7 @@ pub fn sectors(sample: &Sample, bytes: u8) -> Markup {
     frame(sample, |address| x(address) + element / 2.0, ["sectors", &legend], MEMORY_START + HEIGHT, memory)
 }
 
-/// A row for each pass.
+/// Draws an access to shared memory, with a row for each pass.
 pub fn banks(sample: &Sample, bytes: u8) -> Markup {
     let words = (u64::from(bytes) / BANK_BYTES).clamp(1, BANKS);
     let x = |address: u64| LEFT + PITCH * (address / BANK_BYTES % BANKS) as f64;

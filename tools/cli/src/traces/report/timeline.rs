@@ -11,7 +11,7 @@ use trace::event::{Event, Time, Work};
 use crate::traces::profile::title;
 use crate::words::shortened;
 
-/// Of more, the longest are drawn.
+/// If there are more spans than this, only the longest are drawn.
 const MOST_SPANS: usize = 2000;
 const LEFT: f64 = 130.0;
 const WIDTH: f64 = 1000.0;
@@ -34,7 +34,7 @@ struct Span {
     name: String,
 }
 
-/// The longest spans, and whether those are all.
+/// Returns the longest spans, and whether those are all.
 fn spans(part: &Part) -> Result<(Vec<Span>, bool)> {
     let (mut longest, mut count) = (BinaryHeap::new(), 0);
     let mut add = |track, class, name: &str, start: Time, end: Time| {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
-use options::status::{self, News};
+use options::status::{self, RunEvent};
 
 use crate::driver::Driver;
 use crate::{journal, report};
@@ -15,9 +15,9 @@ use crate::{journal, report};
 /// How long work that nobody waits for may hold up the exit.
 pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
-static NEWS: [AtomicBool; News::ALL.len()] = [const { AtomicBool::new(false) }; News::ALL.len()];
+static HAPPENED: [AtomicBool; RunEvent::ALL.len()] = [const { AtomicBool::new(false) }; RunEvent::ALL.len()];
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
-static REQUIRED: OnceLock<Vec<News>> = OnceLock::new();
+static REQUIRED: OnceLock<Vec<RunEvent>> = OnceLock::new();
 /// The folder in which processes post their status, when they are under `cuda-sim run`.
 static STATUS_FOLDER: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os(status::FOLDER_VARIABLE).map(PathBuf::from));
@@ -27,15 +27,15 @@ unsafe extern "C" {
 }
 
 /// Records something that bears on the exit status, after its message.
-pub fn note(news: News) {
-    if matches!(news, News::NotSimulated | News::Stopped) {
+pub fn note(event: RunEvent) {
+    if matches!(event, RunEvent::NotSimulated | RunEvent::Stopped) {
         journal::add(report::last_error);
     }
-    if !happened(news)
-        && !NEWS[news as usize].swap(true, Relaxed)
+    if !happened(event)
+        && !HAPPENED[event as usize].swap(true, Relaxed)
         && let Some(folder) = &*STATUS_FOLDER
     {
-        news.post(folder);
+        event.post(folder);
     }
 }
 
@@ -43,19 +43,19 @@ pub fn status_folder() -> Option<&'static Path> {
     STATUS_FOLDER.as_deref()
 }
 
-fn happened(news: News) -> bool {
-    NEWS[news as usize].load(Relaxed)
+fn happened(event: RunEvent) -> bool {
+    HAPPENED[event as usize].load(Relaxed)
 }
 
 /// Sets what must happen for the run to pass. Under `cuda-sim run` any process of the tree may be the one that
 /// launches, so there `run` decides.
-pub fn require(news: Vec<News>) {
+pub fn require(events: Vec<RunEvent>) {
     if STATUS_FOLDER.is_none() {
-        _ = REQUIRED.set(news);
+        _ = REQUIRED.set(events);
     }
 }
 
-fn required() -> &'static [News] {
+fn required() -> &'static [RunEvent] {
     REQUIRED.get().map_or(&[], Vec::as_slice)
 }
 
@@ -75,17 +75,17 @@ pub fn deadline(driver: &Driver) -> Option<Instant> {
     (!is_watched || HAS_FAILED.load(Relaxed)).then(|| Instant::now() + GRACE_PERIOD)
 }
 
-fn news() -> Vec<News> {
-    News::ALL.into_iter().filter(|&news| happened(news)).collect()
+fn events() -> Vec<RunEvent> {
+    RunEvent::ALL.into_iter().filter(|&event| happened(event)).collect()
 }
 
 pub fn problem() -> Option<&'static str> {
-    status::problem(&news(), required()).map(|(_, problem)| problem)
+    status::problem(&events(), required()).map(|(_, problem)| problem)
 }
 
 /// What a status of 0 becomes.
 fn verdict() -> u8 {
-    status::verdict(&news(), required())
+    status::verdict(&events(), required())
 }
 
 /// Arranges for a status of 0 to be replaced, if the run has failed.
@@ -102,7 +102,9 @@ extern "C" fn replace_success(status: c_int, _: *mut c_void) {
         return;
     }
     // The others have had their messages.
-    if let Some(problem) = problem().filter(|_| !happened(News::BadOption) && !happened(News::NotSimulated)) {
+    if let Some(problem) =
+        problem().filter(|_| !happened(RunEvent::BadOption) && !happened(RunEvent::NotSimulated))
+    {
         report::error(problem);
     }
     // SAFETY: glibc lets an exit handler call `exit`: the handlers that are left run, and streams are flushed.

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use options::status::News;
+use options::status::RunEvent;
 use simcore::device::LaunchReport;
 
 use crate::check::{coverage, faults};
@@ -28,7 +28,7 @@ pub fn launch_ended(launch: LaunchReport<'_>) {
             "{} could not be simulated, because of a bug in cuda-sim; please report it",
             name()
         ));
-        return exit::note(News::NotSimulated);
+        return exit::note(RunEvent::NotSimulated);
     };
     report::queue_kernel_output(outcome.stdout);
     report::write_stderr(&outcome.stderr);

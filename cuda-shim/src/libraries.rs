@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use options::status::News;
+use options::status::RunEvent;
 
 use crate::error::Error;
 use crate::{exit, loader, report};
@@ -82,7 +82,7 @@ pub fn refuse_module_table() -> Error {
         report::error_once(format!(
             "{name} cannot run on the simulator, since it needs machine code\n  = {advice}"
         ));
-        exit::note(News::NotSimulated);
+        exit::note(RunEvent::NotSimulated);
     }
     Error::INVALID_VALUE
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use options::Options;
 use options::identity::uuid;
-use options::status::News;
+use options::status::RunEvent;
 use simcore::device::{Scheduler, SchedulerConfig};
 use simcore::exec::{Engine, Simd};
 use simcore::memory::Memory;
@@ -23,7 +23,7 @@ fn build() -> Result<Driver> {
     journal::start();
     let options = Options::read(|name| env::var_os(name)).map_err(|error| {
         report::error(error);
-        exit::note(News::BadOption);
+        exit::note(RunEvent::BadOption);
         Error::INVALID_VALUE
     })?;
     exit::require(options.requirements());

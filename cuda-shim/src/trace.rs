@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use options::Options;
-use options::status::News;
+use options::status::RunEvent;
 use parking_lot::Mutex;
 use simcore::module::KernelInfo;
 use simcore::record::{Recorder, RecorderConfig, Source};
@@ -28,7 +28,7 @@ pub fn start(options: &Options) -> Option<Arc<Recorder>> {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => cut_short(&error),
         _ => {
             report::error(format_args!("cannot write a trace in {folder:?}: {error}"));
-            exit::note(News::BadOption);
+            exit::note(RunEvent::BadOption);
         }
     });
     let writer = writer.ok()?;
@@ -65,7 +65,7 @@ fn ranges() -> Option<Vec<String>> {
     let is_kept = *IS_STARTED.lock() != Some(false) && options.tracing.keeps(&names);
     // A range may be traced for its copies alone, unless kernels are chosen too.
     if is_kept && options.selection.is_everything() {
-        exit::note(News::Traced);
+        exit::note(RunEvent::Traced);
     }
     is_kept.then_some(names)
 }
@@ -74,7 +74,7 @@ fn selects(kernel: &KernelInfo, number: u64) -> bool {
     let is_selected = driver()
         .is_ok_and(|driver| driver.options.selection.has(&kernel.name, simcore::module::demangle, number));
     if is_selected {
-        exit::note(News::Traced);
+        exit::note(RunEvent::Traced);
     }
     is_selected
 }

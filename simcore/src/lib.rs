@@ -13,13 +13,13 @@ pub use memory;
 pub use record;
 pub use texture;
 
-/// How kernels are run.
+/// Exports the types that configure how kernels run, and their outcome.
 pub mod exec {
     pub use exec::{Outcome, Resources, Simd};
     pub use jit::Engine;
 }
 
-/// Why a kernel stopped early.
+/// Exports the faults that stop a kernel early.
 pub mod fault {
     pub use exec::{Fault, FaultKind};
 }

@@ -1,6 +1,6 @@
 //! The lists of access rights that pools, mappings and allocation nodes take.
 
-use simcore::memory::{self as sim, Party};
+use simcore::memory::{self as sim, Accessor};
 
 use crate::error::{Error, Result};
 use crate::ffi::In;
@@ -16,9 +16,9 @@ pub struct Access {
 
 /// # Safety
 /// `list` must be null, or have `count` elements.
-pub unsafe fn grants(list: In<Access>, count: usize) -> Result<Vec<(Party, sim::Access)>> {
+pub unsafe fn grants(list: In<Access>, count: usize) -> Result<Vec<(Accessor, sim::Access)>> {
     let grant = |Access { location, flags }| {
-        Ok((location.party()?, sim::Access::from_repr(flags).ok_or(Error::INVALID_VALUE)?))
+        Ok((location.accessor()?, sim::Access::from_repr(flags).ok_or(Error::INVALID_VALUE)?))
     };
     // SAFETY: the caller promises `count` elements.
     (0..count).map(|index| grant(unsafe { list.at(index) }?)).collect()

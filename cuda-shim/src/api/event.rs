@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use simcore::memory::Ticket;
+use simcore::memory::IpcHandle;
 
 use super::stream::not_ready;
 use crate::error::{Error, Result, require};
@@ -40,20 +40,20 @@ pub fn create(event: Out<Handle<Event>>, flags: u32) -> Result {
     event.set_with(|| Ok(Event::register(context, flags, None)))
 }
 
-pub fn export(ticket: Out<Ticket>, event: Handle<Event>) -> Result {
+pub fn export(ipc_handle: Out<IpcHandle>, event: Handle<Event>) -> Result {
     let event = usable(event)?;
     if event.flags & INTERPROCESS == 0 {
         return Err(Error::INVALID_HANDLE);
     }
-    ticket.set_with(|| event.share()?.ticket().ok_or(Error::INVALID_HANDLE))
+    ipc_handle.set_with(|| event.share()?.ipc_handle().ok_or(Error::INVALID_HANDLE))
 }
 
-pub fn open(event: Out<Handle<Event>>, ticket: Ticket) -> Result {
+pub fn open(event: Out<Handle<Event>>, ipc_handle: IpcHandle) -> Result {
     let context = context::current()?;
-    if ticket.is_of_this_process() {
+    if ipc_handle.is_of_this_process() {
         return Err(Error::INVALID_CONTEXT);
     }
-    event.set_with(|| Ok(Event::register(context, DISABLE_TIMING, Some(SharedEvent::open(&ticket)?))))
+    event.set_with(|| Ok(Event::register(context, DISABLE_TIMING, Some(SharedEvent::open(&ipc_handle)?))))
 }
 
 pub fn destroy(event: Handle<Event>) -> Result {

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use simcore::memory::{Access, Kind, Party, Region};
+use simcore::memory::{Access, Accessor, Kind, Region};
 
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
@@ -48,7 +48,7 @@ fn pool_of(region: &Region) -> Option<Arc<pool::Pool>> {
 fn access_to(region: &Region) -> Access {
     let device =
         context::given_or_current(Handle::NULL).map_or(region.owner().device, |user| user.device as u32);
-    driver().map_or(Access::None, |driver| driver.memory.access(region, Party::Device(device)))
+    driver().map_or(Access::None, |driver| driver.memory.access(region, Accessor::Device(device)))
 }
 
 fn handle_types(region: &Region) -> i32 {
@@ -91,7 +91,7 @@ unsafe fn answer(data: Out<c_void>, attribute: u32, address: u64, region: Option
             long.set(if attribute == RANGE_START { range.start } else { range.end - range.start })
         }
         MAPPING_BASE => wide(&Region::start),
-        MAPPING_SIZE => wide(&Region::reach),
+        MAPPING_SIZE => wide(&Region::padded_size),
         MAPPED => flag(&|_| true),
         ALLOWED_HANDLE_TYPES => narrow(&|region| handle_types(region) as u32),
         ACCESS_FLAGS => narrow(&|region| access_to(region) as u32),

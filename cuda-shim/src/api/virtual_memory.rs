@@ -105,9 +105,9 @@ pub unsafe fn set_access(address: u64, size: u64, list: In<Access>, count: usize
 }
 
 pub fn get_access(flags: Out<u64>, location: In<Location>, address: u64) -> Result {
-    let (memory, party) = (&driver()?.memory, location.get()?.party()?);
+    let (memory, accessor) = (&driver()?.memory, location.get()?.accessor()?);
     let region = memory.find(address).filter(|region| region.kind() == sim::Kind::Mapped);
-    flags.set(memory.access(&*region.ok_or(Error::INVALID_VALUE)?, party) as u64)
+    flags.set(memory.access(&*region.ok_or(Error::INVALID_VALUE)?, accessor) as u64)
 }
 
 pub fn export(descriptor: Out<i32>, handle: Handle<Physical>, handle_type: i32, flags: u64) -> Result {
@@ -120,6 +120,6 @@ pub fn export(descriptor: Out<i32>, handle: Handle<Physical>, handle_type: i32, 
 
 pub fn import(handle: Out<Handle<Physical>>, descriptor: usize, handle_type: i32) -> Result {
     let pages = shared_memory::import(descriptor, handle_type, Purpose::Physical)?;
-    let properties = Properties::new(Location::decode(pages.notes()[0])?, handle_type);
+    let properties = Properties::new(Location::decode(pages.metadata()[0])?, handle_type);
     handle.set_with(|| Ok(Physical::register(properties, sim::Physical::new(pages, None))))
 }

@@ -6,7 +6,7 @@ pub mod parameter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
-use options::status::News;
+use options::status::RunEvent;
 use parameter::Parameter;
 
 use crate::check::{self, faults};
@@ -94,7 +94,7 @@ pub fn headless(name: &'static str, lacking: &str, needs: Needs, error: Error) -
 #[cold]
 fn panicked(name: &str) -> Error {
     report::error(format_args!("{name} failed, because of a bug in cuda-sim; please report it"));
-    exit::note(News::NotSimulated);
+    exit::note(RunEvent::NotSimulated);
     Error::UNKNOWN
 }
 
@@ -107,7 +107,7 @@ pub fn unfinished(name: &'static str) -> u32 {
     report::error_once(format!("{name} is not supported by this version of cuda-sim"));
     // A program that ignores this error has skipped a kernel, and must not pass.
     if name.starts_with("cuLaunch") {
-        exit::note(News::NotSimulated);
+        exit::note(RunEvent::NotSimulated);
     }
     refuse(name, Error::NOT_SUPPORTED)
 }

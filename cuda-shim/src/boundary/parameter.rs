@@ -1,6 +1,6 @@
 //! The types of the exported functions' parameters, as the logs see them.
 
-use simcore::memory::Ticket;
+use simcore::memory::IpcHandle;
 
 use crate::api::graph::parameters::{Awaited, Freed, Recorded};
 use crate::ffi::{In, Out, Text};
@@ -84,7 +84,7 @@ parameters! {
     [] Recorded: |Recorded(event)| event.bits();
     [] Freed: |Freed(address)| address;
     [] Location: |Location { kind, id }| u64::from(id as u32) << 32 | u64::from(kind as u32);
-    [] Ticket: |_| None::<u64>;
+    [] IpcHandle: |_| None::<u64>;
     [A, R] Option<unsafe extern "C" fn(A) -> R>: |function| function.map_or(0, |it| it as usize as u64);
     [A, B, C] Option<unsafe extern "C" fn(A, B, C)>: |function| function.map_or(0, |it| it as usize as u64);
     [A, B, C, D] Option<unsafe extern "C" fn(A, B, C, D)>: |function| function.map_or(0, |it| it as usize as u64);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use options::Options;
-use options::status::News;
+use options::status::RunEvent;
 use parking_lot::Mutex;
 use reports::{LineCoverage, Part, SharedFile};
 use simcore::module::{Coverage, Image};
@@ -41,7 +41,7 @@ pub fn save(options: &Options, is_over: bool) {
     }
     let coverage = LineCoverage::of(counted.images.iter().flat_map(|image| image.counts()));
     let written = match PART.as_ref().filter(|_| exit::status_folder() == path.parent()) {
-        Some(part) => coverage.hand_in(part),
+        Some(part) => coverage.save(part),
         None => {
             coverage.warning().filter(|_| is_over).inspect(|warning| report::note(warning));
             let file = counted.file.get_or_insert_with(|| SharedFile::new(path));
@@ -50,6 +50,6 @@ pub fn save(options: &Options, is_over: bool) {
     };
     if let Err(error) = written {
         report::error_once(format!("cannot write {path:?}: {error}"));
-        exit::note(News::BadOption);
+        exit::note(RunEvent::BadOption);
     }
 }

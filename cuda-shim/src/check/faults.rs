@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
-use options::status::News;
+use options::status::RunEvent;
 use simcore::check::{Finding, Kind, explain};
 use simcore::device as sim;
 use simcore::fault::{Fault, FaultKind};
@@ -24,7 +24,7 @@ pub fn report(fault: &Fault, context: &Arc<sim::Context>, is_reported: bool) {
             report::error(fault);
             let message = format!("{}, and no call returned that error to the program", finding.message);
             let finding =
-                Finding { message, ..finding }.noting("synchronize before the end, and check the result");
+                Finding { message, ..finding }.with_note("synchronize before the end, and check the result");
             aborts::add(context, finding);
             findings::refresh();
         }
@@ -33,7 +33,7 @@ pub fn report(fault: &Fault, context: &Arc<sim::Context>, is_reported: bool) {
         }
     }
     if matches!(fault.kind, FaultKind::Unsupported | FaultKind::Cancelled) {
-        exit::note(News::NotSimulated);
+        exit::note(RunEvent::NotSimulated);
     }
 }
 

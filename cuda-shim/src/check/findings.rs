@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use options::Options;
-use options::status::News;
+use options::status::RunEvent;
 use parking_lot::Mutex;
-use reports::{Ledger, Part, Recorded, SharedFile};
+use reports::{FindingSet, Part, Recorded, SharedFile};
 use simcore::check::Finding;
 
 use super::{aborts, prebuilt};
@@ -19,28 +19,28 @@ const MOST_PRINTED: usize = 100;
 
 #[derive(Default)]
 struct Findings {
-    ledger: Ledger,
+    set: FindingSet,
     /// The file of each `--report`.
     files: Vec<SharedFile>,
 }
 
 static FINDINGS: LazyLock<Mutex<Findings>> = LazyLock::new(Mutex::default);
 /// The file that this process's findings go to under `cuda-sim run`, which merges those of all processes.
-static PART: LazyLock<Option<PathBuf>> = LazyLock::new(|| Ledger::reserve(exit::status_folder()?).ok());
+static PART: LazyLock<Option<PathBuf>> = LazyLock::new(|| FindingSet::reserve(exit::status_folder()?).ok());
 
 pub fn start(options: &Options) {
     let mut findings = FINDINGS.lock();
-    findings.ledger.checks = options.checks;
+    findings.set.checks = options.checks;
     findings.files = options.reports.iter().map(|report| SharedFile::new(&report.path)).collect();
     findings.save(options, false);
 }
 
 pub fn count_launch(options: &Options, is_checked: bool) {
     let mut findings = FINDINGS.lock();
-    let ledger = &mut findings.ledger;
-    ledger.launches += 1;
-    ledger.checked_launches += u64::from(is_checked);
-    if ledger.launches.is_power_of_two() || is_checked && ledger.checked_launches == 1 {
+    let set = &mut findings.set;
+    set.launches += 1;
+    set.checked_launches += u64::from(is_checked);
+    if set.launches.is_power_of_two() || is_checked && set.checked_launches == 1 {
         findings.save(options, false);
     }
 }
@@ -65,9 +65,9 @@ pub fn add(finding: Finding) {
 fn record(finding: Finding, prints_if_new: bool) {
     let Ok(driver) = driver() else { return };
     let mut findings = FINDINGS.lock();
-    let open = findings.ledger.open().count();
+    let open = findings.set.unsuppressed().count();
     let suppressed = reason_to_accept(&driver.options, &finding);
-    let recorded = findings.ledger.record(finding, suppressed);
+    let recorded = findings.set.record(finding, suppressed);
     match recorded {
         Recorded::New(entry) | Recorded::Repeat { entry, .. } if entry.suppressed.is_some() => {}
         Recorded::New(entry) | Recorded::Repeat { entry, .. } => {
@@ -77,7 +77,7 @@ fn record(finding: Finding, prints_if_new: bool) {
     }
     match recorded {
         Recorded::New(entry) if entry.suppressed.is_none() => {
-            exit::note(News::Finding);
+            exit::note(RunEvent::Finding);
             if prints_if_new && open < MOST_PRINTED {
                 report::error(reports::render(&entry.finding));
             }
@@ -97,10 +97,10 @@ pub fn refresh() {
 pub fn finish(options: &Options) {
     aborts::take_unseen().into_iter().for_each(add);
     let mut findings = FINDINGS.lock();
-    if !findings.ledger.checks.is_empty() {
+    if !findings.set.checks.is_empty() {
         findings.save(options, true);
     }
-    if let Some(summary) = findings.ledger.summary().filter(|_| exit::status_folder().is_none()) {
+    if let Some(summary) = findings.set.summary().filter(|_| exit::status_folder().is_none()) {
         report::note(summary);
     }
 }
@@ -109,18 +109,18 @@ impl Findings {
     /// Saves what would hold if the process ended now, since it may crash.
     fn save(&mut self, options: &Options, is_over: bool) {
         let problem = if is_over { exit::problem() } else { Some("a process did not reach its exit") };
-        self.ledger.problem = problem.map(Into::into);
+        self.set.problem = problem.map(Into::into);
         // The program may yet see these errors, so they go into a copy.
-        let mut ledger = Cow::Borrowed(&self.ledger);
+        let mut set = Cow::Borrowed(&self.set);
         for finding in aborts::unseen() {
             let suppressed = reason_to_accept(options, &finding);
-            ledger.to_mut().record(finding, suppressed);
+            set.to_mut().record(finding, suppressed);
         }
-        PART.as_ref().inspect(|part| _ = ledger.hand_in(part));
+        PART.as_ref().inspect(|part| _ = set.save(part));
         for (report, file) in options.reports.iter().zip(&mut self.files) {
             let path = &report.path;
-            let written = file.update(&*ledger, is_over, |all| {
-                if is_over && all.open().count() > ledger.open().count() {
+            let written = file.update(&*set, is_over, |all| {
+                if is_over && all.unsuppressed().count() > set.unsuppressed().count() {
                     report::note(format_args!(
                         "warning: {path:?} also holds findings of other processes; delete it to start afresh"
                     ));
@@ -129,9 +129,9 @@ impl Findings {
             });
             if let Err(error) = written {
                 report::error_once(format!("cannot write {path:?}: {error}"));
-                exit::note(News::BadOption);
+                exit::note(RunEvent::BadOption);
             }
         }
-        self.ledger.problem = None;
+        self.set.problem = None;
     }
 }

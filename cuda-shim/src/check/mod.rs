@@ -11,7 +11,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use options::Options;
-use options::status::News;
+use options::status::RunEvent;
 use simcore::check::{Check, CheckConfig, Checker, Finding, Kind, Site, explain};
 use simcore::device::{Place, Shape};
 use simcore::memory::Region;
@@ -23,7 +23,13 @@ use crate::{exit, report, thread};
 pub fn start(options: &Options) -> Option<Arc<Checker>> {
     let (checks, seed) = (Some(options.checks).filter(|checks| !checks.is_empty())?, options.seed);
     findings::start(options);
-    Some(Checker::new(CheckConfig { checks, seed, selects, witness: stack::witness, report: findings::add }))
+    Some(Checker::new(CheckConfig {
+        checks,
+        seed,
+        selects,
+        call_site: stack::call_site,
+        report: findings::add,
+    }))
 }
 
 pub fn checker() -> Option<&'static Arc<Checker>> {
@@ -34,7 +40,7 @@ fn selects(kernel: &KernelInfo, number: u64) -> bool {
     let Ok(driver) = driver() else { return true };
     let is_selected = driver.options.selection.has(&kernel.name, simcore::module::demangle, number);
     if is_selected {
-        exit::note(News::Checked);
+        exit::note(RunEvent::Checked);
     }
     findings::count_launch(&driver.options, is_selected);
     is_selected
@@ -46,14 +52,14 @@ pub fn refused_launch(mangled: &str, reason: impl Display) {
     if checker().is_none() {
         return report::error_once(message);
     }
-    let site = Site { mangled_kernel: Some(mangled.into()), ..stack::witness()() };
+    let site = Site { mangled_kernel: Some(mangled.into()), ..stack::call_site()() };
     findings::add(Finding::new(Kind::RefusedLaunch, message, [site]));
 }
 
 /// Reports a finding about the call in progress.
 fn find(check: Check, describe: impl FnOnce(Site) -> Finding) {
     if let Some(checker) = checker().filter(|checker| checker.is_on(check)) {
-        checker.report(describe(stack::witness()()));
+        checker.report(describe(stack::call_site()()));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use simcore::check::{Frame, Site, Witness};
+use simcore::check::{Frame, LazySite, Site};
 use simcore::module::demangle;
 
 use crate::loader;
@@ -14,7 +14,7 @@ const MOST_FRAMES: usize = 48;
 /// The most frames of the program's own code that a finding shows.
 const MOST_KEPT: usize = 16;
 
-pub fn witness() -> Witness {
+pub fn call_site() -> LazySite {
     let (call, mut addresses) = (CALL.get().name, Vec::new());
     backtrace::trace(|frame| {
         addresses.push(frame.ip().addr());

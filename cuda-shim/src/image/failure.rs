@@ -2,7 +2,7 @@
 
 use fatbin::MAX_ENTRY_BYTES;
 use options::remedy;
-use options::status::News;
+use options::status::RunEvent;
 use simcore::module::{LoadError, LoadErrorKind};
 
 use crate::error::Error;
@@ -40,7 +40,7 @@ impl Failure {
             report::error_once(self.message);
         }
         if self.not_simulated {
-            exit::note(News::NotSimulated);
+            exit::note(RunEvent::NotSimulated);
         }
         self.error
     }

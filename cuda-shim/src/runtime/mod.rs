@@ -40,6 +40,6 @@ fn handshake_table() -> Result<*const Address> {
     crate::report::error_once(
         "the CUDA runtime needs a cuda-sim built with the `cuda-runtime` feature".into(),
     );
-    crate::exit::note(options::status::News::NotSimulated);
+    crate::exit::note(options::status::RunEvent::NotSimulated);
     Err(Error::NOT_SUPPORTED)
 }

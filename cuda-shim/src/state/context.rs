@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
-use options::status::News;
+use options::status::RunEvent;
 use parking_lot::{Mutex, ReentrantMutex};
 use simcore::device::{self as sim, StreamKind};
 use simcore::exec::Resources;
@@ -117,7 +117,7 @@ impl Context {
         }
         if !active.sim.finish_by(deadline) {
             report::error("a context ended with work still running, which was stopped; synchronize first");
-            exit::note(News::Stopped);
+            exit::note(RunEvent::Stopped);
         }
         report::flush_kernel_output();
     }

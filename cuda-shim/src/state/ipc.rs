@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
-use simcore::memory::{Kind, Owner, Party, Purpose, Region, Rights, Shared, Ticket};
+use simcore::memory::{Accessor, IpcHandle, Kind, Owner, Purpose, Region, Rights, Shared};
 
 use super::context::Active;
 use super::memory::Allocation;
@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 
 static OPENED: Mutex<Opened> = Mutex::new(Opened { addresses: BTreeMap::new(), uses: BTreeMap::new() });
 
-/// A context, and the id of a ticket that it has opened.
+/// A context, and the id of an IPC handle that it has opened.
 type Key = (u64, u64);
 
 struct Opened {
@@ -34,8 +34,8 @@ pub fn map(context: &Active, pages: Shared, enables_peer_access: bool) -> Result
     if device != context.device && !enables_peer_access && !peer::reaches_device(context, device) {
         return Err(Error::PEER_ACCESS_NOT_ENABLED);
     }
-    let parties = [device, context.device].map(|device| Party::Device(device as u32));
-    let rights = (device != context.device).then(|| Rights::full_for(parties));
+    let accessors = [device, context.device].map(|device| Accessor::Device(device as u32));
+    let rights = (device != context.device).then(|| Rights::full_for(accessors));
     let owner = Owner { device: device as u32, ..context.owner() };
     Ok(context.driver.memory.import(pages, size, owner, rights)?.start())
 }
@@ -57,12 +57,12 @@ pub fn close_all(context: &Active) {
     starts.into_iter().for_each(|start| opened.unmap(context, start));
 }
 
-/// Maps the allocation that a ticket names, unless the context has it open already, and returns its address.
-pub fn open_in(context: &Active, ticket: &Ticket, enables_peer_access: bool) -> Result<u64> {
-    let (key, mut opened) = ((context.handle.bits(), ticket.id()), OPENED.lock());
+/// Maps the allocation that an IPC handle names, unless the context has it open already, and returns its address.
+pub fn open_in(context: &Active, ipc_handle: &IpcHandle, enables_peer_access: bool) -> Result<u64> {
+    let (key, mut opened) = ((context.handle.bits(), ipc_handle.id()), OPENED.lock());
     let start = match opened.addresses.get(&key) {
         Some(&start) => start,
-        None => map(context, open(ticket, Purpose::Allocation)?, enables_peer_access)?,
+        None => map(context, open(ipc_handle, Purpose::Allocation)?, enables_peer_access)?,
     };
     opened.addresses.insert(key, start);
     opened.uses.entry(start).or_insert((key, 0)).1 += 1;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use options::status::News;
+use options::status::RunEvent;
 use simcore::device::{self as sim, Gpu, Refusal};
 use simcore::launch::{Dim3, Launch};
 use simcore::module::KernelInfo;
@@ -94,7 +94,7 @@ impl KernelCall {
             sim::StreamError::NoStacks(bytes) => refuse(&kernel.info, Reason::Stack(bytes)),
             other => other.into(),
         })?;
-        exit::note(News::Launched);
+        exit::note(RunEvent::Launched);
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The attributes of a launch (`CUlaunchAttribute`), and what they ask for.
 
-use options::status::News;
+use options::status::RunEvent;
 use simcore::launch::Dim3;
 
 use super::event::Event;
@@ -87,6 +87,6 @@ impl Requests {
 
 fn not_simulated(feature: &str) -> Error {
     let error = report::unsupported(feature);
-    exit::note(News::NotSimulated);
+    exit::note(RunEvent::NotSimulated);
     error
 }

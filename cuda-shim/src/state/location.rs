@@ -1,6 +1,6 @@
 //! Where memory is, as pools and virtual memory management both say it.
 
-use simcore::memory::Party;
+use simcore::memory::Accessor;
 
 use crate::driver::{driver, driver_with};
 use crate::error::{Error, Result, require};
@@ -54,10 +54,10 @@ impl Location {
         }
     }
 
-    pub fn party(self) -> Result<Party> {
+    pub fn accessor(self) -> Result<Accessor> {
         match self.kind {
-            Self::DEVICE => driver_with(self.id).map(|_| Party::Device(self.id as u32)),
-            _ if self.is_host() => Ok(Party::Host),
+            Self::DEVICE => driver_with(self.id).map(|_| Accessor::Device(self.id as u32)),
+            _ if self.is_host() => Ok(Accessor::Host),
             _ => Err(Error::INVALID_VALUE),
         }
     }

@@ -121,7 +121,7 @@ impl Properties {
 
 impl Pool {
     pub fn register(class: Class, max_size: u64, sharing: Sharing) -> Handle<Self> {
-        let (rights, usage) = (Rights::full_for(class.location.party().ok()), Mutex::new(Usage::new()));
+        let (rights, usage) = (Rights::full_for(class.location.accessor().ok()), Mutex::new(Usage::new()));
         Handle::create(|handle| Self { handle, class, max_size, rights, sharing, usage }).0
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use simcore::device::{self as sim, Next};
-use simcore::memory::{Purpose, Shared, Ticket};
+use simcore::memory::{IpcHandle, Purpose, Shared};
 
 use super::shared_memory;
 use crate::error::{self, Result};
@@ -31,14 +31,14 @@ impl SharedEvent {
         Ok(Self(Arc::new(pages.map_err(shared_memory::cannot_share)?)))
     }
 
-    pub fn open(ticket: &Ticket) -> Result<Self> {
-        let pages = shared_memory::open(ticket, Purpose::Event)?;
+    pub fn open(ipc_handle: &IpcHandle) -> Result<Self> {
+        let pages = shared_memory::open(ipc_handle, Purpose::Event)?;
         error::require(pages.length() >= size_of::<Counters>() as u64).map(|()| Self(Arc::new(pages)))
     }
 
-    /// The ticket by which another process opens the event. Only the process that made the event has one.
-    pub fn ticket(&self) -> Option<Ticket> {
-        self.0.ticket().ok()
+    /// The IPC handle by which another process opens the event. Only the process that made the event has one.
+    pub fn ipc_handle(&self) -> Option<IpcHandle> {
+        self.0.ipc_handle().ok()
     }
 
     fn counters(&self) -> &Counters {

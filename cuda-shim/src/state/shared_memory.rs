@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use simcore::memory::{Purpose, Region, Shared, Ticket};
+use simcore::memory::{IpcHandle, Purpose, Region, Shared};
 
 use super::location::{self, Location};
 use crate::driver::driver;
@@ -20,9 +20,9 @@ pub fn cannot_share(error: io::Error) -> Error {
     Error::OUT_OF_MEMORY
 }
 
-/// Maps what a ticket from another process names.
-pub fn open(ticket: &Ticket, purpose: Purpose) -> Result<Shared> {
-    Shared::open(ticket, purpose).map_err(|error| match error.kind() {
+/// Maps what an IPC handle from another process names.
+pub fn open(ipc_handle: &IpcHandle, purpose: Purpose) -> Result<Shared> {
+    Shared::open(ipc_handle, purpose).map_err(|error| match error.kind() {
         ErrorKind::InvalidData | ErrorKind::NotFound => Error::INVALID_HANDLE,
         _ => {
             let name = thread::CALL.get().name;
@@ -53,12 +53,12 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn of(pages: &Shared) -> Self {
-        let [size, location, pool, _] = pages.notes();
+        let [size, location, pool, _] = pages.metadata();
         Self { size, device: Location::decode(location).ok().and_then(Location::device), pool }
     }
 }
 
-pub fn share(region: &Region, pool: u64) -> Result<Ticket> {
+pub fn share(region: &Region, pool: u64) -> Result<IpcHandle> {
     let location = Location::of_device(region.owner().device as i32).encode()?;
-    region.share([region.size(), location, pool, 0]).and_then(Shared::ticket).map_err(cannot_share)
+    region.share([region.size(), location, pool, 0]).and_then(Shared::ipc_handle).map_err(cannot_share)
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use simcore::device::Attribute;
-use simcore::memory::{self as sim, Memory, Party, Region};
+use simcore::memory::{self as sim, Accessor, Memory, Region};
 
 use super::location::{Location, PINNED};
 use super::sync_memops;
@@ -125,11 +125,13 @@ pub fn unmap(memory: &Memory, address: u64, size: u64) -> Result {
 }
 
 /// The host can be given access only to memory that is on the host.
-pub fn set_access(memory: &Memory, range: Range<u64>, grants: Vec<(Party, sim::Access)>) -> Result {
+pub fn set_access(memory: &Memory, range: Range<u64>, grants: Vec<(Accessor, sim::Access)>) -> Result {
     let (address, size) = (range.start, range.end - range.start);
     let mappings = MAPPINGS.lock();
-    if grants.iter().any(|&(party, _)| party == Party::Host) {
+    if grants.iter().any(|&(accessor, _)| accessor == Accessor::Host) {
         require(mappings.range(range).all(|(_, physical)| physical.is_on_host()))?;
     }
-    Ok(grants.into_iter().try_for_each(|(party, access)| memory.set_access(address, size, party, access))?)
+    Ok(grants
+        .into_iter()
+        .try_for_each(|(accessor, access)| memory.set_access(address, size, accessor, access))?)
 }

@@ -10,7 +10,7 @@ use reports::{Check, Checks, Report, Suppressions};
 
 use crate::value::choice;
 
-/// What `--kernel` and `--launches` choose.
+/// The launches that `--kernel` and `--launches` select.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub(crate) kernel: Option<Regex>,

@@ -16,7 +16,7 @@ use std::time::Duration;
 pub use check::Selection;
 use profile::Profile;
 use reports::{Checks, Report, Suppressions};
-use status::News;
+use status::RunEvent;
 pub use tracing::Tracing;
 pub use value::{Engine, Simd};
 use value::{choice, count, profile, ptx_files, regex, seconds, size, switch};
@@ -302,14 +302,14 @@ impl Options {
     }
 
     /// Returns the events that must have happened by the end for the run to succeed.
-    pub fn requirements(&self) -> Vec<News> {
+    pub fn requirements(&self) -> Vec<RunEvent> {
         let selects = !self.selection.is_everything();
         let all = [
-            (News::Launched, self.require_launch),
-            (News::Checked, selects && !self.checks.is_empty()),
-            (News::Traced, self.tracing.folder.is_some() && (selects || self.tracing.has_range())),
+            (RunEvent::Launched, self.require_launch),
+            (RunEvent::Checked, selects && !self.checks.is_empty()),
+            (RunEvent::Traced, self.tracing.folder.is_some() && (selects || self.tracing.has_range())),
         ];
-        all.into_iter().filter_map(|(news, is_required)| is_required.then_some(news)).collect()
+        all.into_iter().filter_map(|(event, is_required)| is_required.then_some(event)).collect()
     }
 
     fn chosen_profile(&self) -> (Profile, String) {

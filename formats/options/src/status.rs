@@ -15,7 +15,7 @@ pub const FOLDER_VARIABLE: &str = "CUDA_SIM_STATUS_DIR";
 
 /// Something that has happened in a run, and bears on its status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum News {
+pub enum RunEvent {
     Launched,
     /// A launch was selected for checking.
     Checked,
@@ -30,22 +30,22 @@ pub enum News {
 
 /// Returns why a run fails although its program has not, apart from findings, and the status for that.
 /// `required` is from [`crate::Options::requirements`].
-pub fn problem(news: &[News], required: &[News]) -> Option<(u8, &'static str)> {
-    let is_missing = |wanted| required.contains(&wanted) && !news.contains(&wanted);
-    let problem = if news.contains(&News::BadOption) {
+pub fn problem(events: &[RunEvent], required: &[RunEvent]) -> Option<(u8, &'static str)> {
+    let is_missing = |wanted| required.contains(&wanted) && !events.contains(&wanted);
+    let problem = if events.contains(&RunEvent::BadOption) {
         return Some((
             USAGE,
             "a process had a bad CUDA_SIM_ variable, or could not write a file that one names",
         ));
-    } else if news.contains(&News::NotSimulated) {
+    } else if events.contains(&RunEvent::NotSimulated) {
         "a kernel could not be simulated or timed out"
-    } else if news.contains(&News::Stopped) {
+    } else if events.contains(&RunEvent::Stopped) {
         "work that nothing waited for was stopped before it ended"
-    } else if is_missing(News::Launched) {
+    } else if is_missing(RunEvent::Launched) {
         "no kernel was launched, and --require-launch (CUDA_SIM_REQUIRE_LAUNCH) is set"
-    } else if is_missing(News::Checked) {
+    } else if is_missing(RunEvent::Checked) {
         "no launch was checked: --kernel or --launches selected none"
-    } else if is_missing(News::Traced) {
+    } else if is_missing(RunEvent::Traced) {
         "no launch was traced: --kernel, --launches or --trace-range selected none"
     } else {
         return None;
@@ -54,12 +54,12 @@ pub fn problem(news: &[News], required: &[News]) -> Option<(u8, &'static str)> {
 }
 
 /// Returns the status of a run whose program has succeeded.
-pub fn verdict(news: &[News], required: &[News]) -> u8 {
-    let findings = if news.contains(&News::Finding) { FINDINGS } else { 0 };
-    problem(news, required).map_or(findings, |(status, _)| status)
+pub fn verdict(events: &[RunEvent], required: &[RunEvent]) -> u8 {
+    let findings = if events.contains(&RunEvent::Finding) { FINDINGS } else { 0 };
+    problem(events, required).map_or(findings, |(status, _)| status)
 }
 
-impl News {
+impl RunEvent {
     pub const ALL: [Self; 7] = [
         Self::Launched,
         Self::Checked,

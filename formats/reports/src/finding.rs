@@ -119,7 +119,7 @@ pub struct Site {
     pub threads: Option<u64>,
     pub ptx_line: Option<u32>,
     pub instruction: Option<String>,
-    /// The function of the API.
+    /// The name of the API function that the host called.
     pub call: Option<String>,
     /// The call stack, from the innermost frame outwards.
     pub frames: Vec<Frame>,
@@ -135,7 +135,7 @@ pub struct Frame {
 }
 
 impl Site {
-    pub fn doing(self, action: impl Into<String>) -> Self {
+    pub fn with_action(self, action: impl Into<String>) -> Self {
         Self { action: Some(action.into()), ..self }
     }
 
@@ -154,7 +154,7 @@ impl Finding {
         Self { kind, message, sites, memory: None, history: Vec::new(), notes: Vec::new(), count: 1 }
     }
 
-    pub fn noting(mut self, note: impl Into<String>) -> Self {
+    pub fn with_note(mut self, note: impl Into<String>) -> Self {
         self.notes.push(note.into());
         self
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::source::main_frame;
-use crate::{Entry, Ledger, Site};
+use crate::{Entry, FindingSet, Site};
 
 fn site(site: &Site) -> Value {
     let main = main_frame(site);
@@ -36,9 +36,9 @@ fn finding(Entry { finding, suppressed }: &Entry) -> Value {
     })
 }
 
-pub fn report(ledger: &Ledger) -> Value {
-    let findings = |are_suppressed: bool| -> Value {
-        ledger
+pub fn report(findings: &FindingSet) -> Value {
+    let list = |are_suppressed: bool| -> Value {
+        findings
             .entries()
             .iter()
             .filter(|entry| entry.suppressed.is_some() == are_suppressed)
@@ -47,12 +47,12 @@ pub fn report(ledger: &Ledger) -> Value {
     };
     json!({
         "version": 1,
-        "checks": ledger.checks.iter().collect::<Vec<_>>(),
-        "launches": ledger.launches,
-        "checked_launches": ledger.checked_launches,
-        "problem": ledger.problem,
-        "findings": findings(false),
-        "suppressed": findings(true),
-        "omitted": ledger.omitted,
+        "checks": findings.checks.iter().collect::<Vec<_>>(),
+        "launches": findings.launches,
+        "checked_launches": findings.checked_launches,
+        "problem": findings.problem,
+        "findings": list(false),
+        "suppressed": list(true),
+        "omitted": findings.omitted,
     })
 }

@@ -3,7 +3,7 @@
 use quick_xml::escape::escape;
 
 use crate::text::{headline, plain};
-use crate::{Entry, Ledger, render};
+use crate::{Entry, FindingSet, render};
 
 /// Writes one test case. `outcome` is the name, the message and the text of the element inside it.
 fn case(class: &str, name: &str, outcome: Option<(&str, &str, &str)>) -> String {
@@ -18,23 +18,25 @@ fn case(class: &str, name: &str, outcome: Option<(&str, &str, &str)>) -> String 
     )
 }
 
-pub fn report(ledger: &Ledger) -> String {
-    let problem = ledger.problem.as_deref();
+pub fn report(findings: &FindingSet) -> String {
+    let problem = findings.problem.as_deref();
     let mut cases = Vec::new();
-    for Entry { finding, suppressed } in ledger.entries() {
+    for Entry { finding, suppressed } in findings.entries() {
         let name = format!("{} at {}", <&str>::from(finding.kind), headline(finding));
         let (tag, message) =
             suppressed.as_ref().map_or(("failure", &finding.message), |reason| ("skipped", reason));
         cases.push(case(finding.kind.check().into(), &name, Some((tag, message, &render(finding)))));
     }
-    let clean =
-        ledger.checks.iter().filter(|&check| ledger.open().all(|finding| finding.kind.check() != check));
+    let clean = findings
+        .checks
+        .iter()
+        .filter(|&check| findings.unsuppressed().all(|finding| finding.kind.check() != check));
     cases.extend(clean.map(|check| case(check.into(), "no findings", None)));
     cases.extend(problem.map(|problem| case("run", "the run is complete", Some(("error", problem, "")))));
-    let (failures, errors) = (ledger.open().count(), problem.iter().len());
+    let (failures, errors) = (findings.unsuppressed().count(), problem.iter().len());
     let counts =
         format!("name=\"cuda-sim\" tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\"", cases.len());
-    let skipped = ledger.entries().len() - failures;
+    let skipped = findings.entries().len() - failures;
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite {counts} skipped=\"{skipped}\">\n{}  \
          </testsuite>\n</testsuites>\n",

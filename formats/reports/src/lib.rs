@@ -4,9 +4,9 @@
 
 mod coverage;
 mod finding;
+mod finding_set;
 mod json;
 mod junit;
-mod ledger;
 mod parts;
 mod sarif;
 mod source;
@@ -18,7 +18,7 @@ use std::{fs, io};
 
 pub use coverage::{LineCoverage, Point};
 pub use finding::{Check, Checks, Finding, Frame, Kind, Site};
-pub use ledger::{Entry, Ledger, Recorded};
+pub use finding_set::{Entry, FindingSet, Recorded};
 pub use parts::{Part, SharedFile};
 pub use source::{is_library, quote, source_text};
 pub use suppress::Suppressions;
@@ -49,12 +49,12 @@ impl Report {
         Ok(Self { path, format })
     }
 
-    pub fn write(&self, ledger: &Ledger) -> io::Result<()> {
+    pub fn write(&self, findings: &FindingSet) -> io::Result<()> {
         let pretty = |value| format!("{value:#}\n");
         let text = match self.format {
-            Format::Json => pretty(json::report(ledger)),
-            Format::Sarif => pretty(sarif::report(ledger)),
-            Format::Junit => junit::report(ledger),
+            Format::Json => pretty(json::report(findings)),
+            Format::Sarif => pretty(sarif::report(findings)),
+            Format::Junit => junit::report(findings),
         };
         fs::write(&self.path, text)
     }

@@ -21,7 +21,7 @@ pub trait Part: Default + Serialize + DeserializeOwned {
     }
 
     /// Replaces the file in one step.
-    fn hand_in(&self, path: &Path) -> io::Result<()> {
+    fn save(&self, path: &Path) -> io::Result<()> {
         let fresh = path.with_extension("new");
         fs::write(&fresh, serde_json::to_vec(self)?)?;
         fs::rename(fresh, path)
@@ -59,7 +59,7 @@ impl SharedFile {
     }
 
     /// Forgets what earlier processes added.
-    pub fn start_afresh(&self) {
+    pub fn reset(&self) {
         _ = fs::remove_dir_all(self.folder());
     }
 
@@ -78,7 +78,7 @@ impl SharedFile {
             folder.read_dir()?.try_for_each(|entry| fs::remove_file(entry?.path()))?;
         }
         let own_part = self.own_part.take().map_or_else(|| T::reserve(&folder), Ok)?;
-        part.hand_in(&own_part)?;
+        part.save(&own_part)?;
         write(&T::gather(&folder)?)?;
         if !is_last {
             self.own_part = Some(own_part);
@@ -88,7 +88,7 @@ impl SharedFile {
         let ended = folder.join(format!("ended{}", T::EXTENSION));
         let mut all: T = read(&ended).unwrap_or_default();
         all.merge(read(&own_part)?);
-        all.hand_in(&ended)?;
+        all.save(&ended)?;
         fs::remove_file(own_part)
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use crate::source::main_frame;
-use crate::{Entry, Kind, Ledger, Site, render};
+use crate::{Entry, FindingSet, Kind, Site, render};
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -65,10 +65,10 @@ fn result(Entry { finding, suppressed }: &Entry) -> Value {
     result
 }
 
-pub fn report(ledger: &Ledger) -> Value {
-    let problem = ledger.problem.as_deref();
+pub fn report(findings: &FindingSet) -> Value {
+    let problem = findings.problem.as_deref();
     let kinds = Kind::iter().filter(|&kind| {
-        ledger.checks.has(kind.check()) || ledger.entries().iter().any(|entry| entry.finding.kind == kind)
+        findings.checks.has(kind.check()) || findings.entries().iter().any(|entry| entry.finding.kind == kind)
     });
     let rules: Value =
         kinds.map(|kind| json!({ "id": kind, "properties": { "tags": [kind.check()] } })).collect();
@@ -80,7 +80,7 @@ pub fn report(ledger: &Ledger) -> Value {
         "runs": [{
             "tool": { "driver": { "name": "cuda-sim", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
             "invocations": [{ "executionSuccessful": problem.is_none(), "toolExecutionNotifications": notifications }],
-            "results": ledger.entries().iter().map(result).collect::<Value>(),
+            "results": findings.entries().iter().map(result).collect::<Value>(),
         }],
     })
 }

@@ -8,7 +8,7 @@ use memory::{Annotations, Provenance};
 use parking_lot::Mutex;
 
 use crate::shadow::Shadow;
-use crate::{Finding, Witness};
+use crate::{Finding, LazySite};
 
 #[derive(Default)]
 struct SharedShadow(Arc<Mutex<Shadow>>);
@@ -27,11 +27,11 @@ pub fn shadow(annotations: &Annotations) -> &Arc<Mutex<Shadow>> {
     &annotations.shadow::<SharedShadow>().0
 }
 
-pub fn note_allocation(annotations: &Annotations, call: Witness) {
+pub fn note_allocation(annotations: &Annotations, call: LazySite) {
     annotations.set_provenance(Provenance::Allocation { allocated: Box::new(call), freed: OnceLock::new() });
 }
 
-pub fn note_free(provenance: &Provenance, call: Witness) {
+pub fn note_free(provenance: &Provenance, call: LazySite) {
     if let Provenance::Allocation { freed, .. } = provenance {
         _ = freed.set(Box::new(call));
     }
@@ -45,7 +45,7 @@ pub fn add_provenance(finding: &mut Finding, provenance: &Provenance) {
         }
         Provenance::Allocation { allocated, freed } => {
             let site = |call: &(dyn Any + Send + Sync), action| {
-                call.downcast_ref::<Witness>().map(|call| call().doing(action))
+                call.downcast_ref::<LazySite>().map(|call| call().with_action(action))
             };
             finding.history.extend(site(&**allocated, "allocated"));
             finding.history.extend(freed.get().and_then(|freed| site(&**freed, "freed")));

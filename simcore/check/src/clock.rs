@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use ir::{WARP, bits};
 
-use super::history::{Agent, Stamp};
+use super::history::{Agent, Epoch};
 
 #[derive(Clone, Default)]
 pub struct Clock(Option<Arc<Node>>);
 
 /// The entries of a vector clock that belong to one block.
 #[derive(Clone, Default, PartialEq)]
-pub struct Facts {
+pub struct BlockClock {
     /// This time holds for all the block's threads, but not for their asynchronous copies.
     pub all: u32,
     /// A time for each lane, sorted by agent and warp.
@@ -29,18 +29,18 @@ struct Node {
 }
 
 enum Content {
-    Leaf(Facts),
+    Leaf(BlockClock),
     Children([Arc<Node>; 2]),
 }
 
-impl Facts {
+impl BlockClock {
     /// Returns whether an access by this block happens before the clock.
     #[inline]
-    pub fn covers(&self, stamp: Stamp) -> bool {
-        let (agent, thread) = (stamp.agent(), stamp.thread() as usize);
-        agent == Agent::THREAD && stamp.time <= self.all
+    pub fn covers(&self, epoch: Epoch) -> bool {
+        let (agent, thread) = (epoch.agent(), epoch.thread() as usize);
+        agent == Agent::THREAD && epoch.time <= self.all
             || (self.rows.binary_search_by_key(&(agent, (thread / WARP) as u8), |row| row.0))
-                .is_ok_and(|row| stamp.time <= self.rows[row].1[thread % WARP])
+                .is_ok_and(|row| epoch.time <= self.rows[row].1[thread % WARP])
     }
 
     fn join(&self, other: &Self) -> Self {
@@ -62,20 +62,20 @@ impl Facts {
 }
 
 impl Clock {
-    fn leaf(block: u64, facts: Facts) -> Self {
-        Self(Some(Arc::new(Node { prefix: block, bit: 0, content: Content::Leaf(facts) })))
+    fn leaf(block: u64, block_clock: BlockClock) -> Self {
+        Self(Some(Arc::new(Node { prefix: block, bit: 0, content: Content::Leaf(block_clock) })))
     }
 
     /// Returns a clock that covers all that the threads of a block have done up to a time.
     pub fn of_block(block: u64, time: u32) -> Self {
-        Self::leaf(block, Facts { all: time, rows: Vec::new() })
+        Self::leaf(block, BlockClock { all: time, rows: Vec::new() })
     }
 
     /// Returns a clock that covers all that an agent has done for some lanes of a warp up to a time.
     pub fn of_lanes(block: u64, agent: Agent, warp: u32, lanes: u32, time: u32) -> Self {
         let mut times = [0; WARP];
         bits(lanes).for_each(|lane| times[lane] = time);
-        Self::leaf(block, Facts { all: 0, rows: vec![((agent, warp as u8), times)] })
+        Self::leaf(block, BlockClock { all: 0, rows: vec![((agent, warp as u8), times)] })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -85,7 +85,8 @@ impl Clock {
     /// Returns whether the clock has no entry other than one time for the whole of this block.
     pub fn is_only_of(&self, block: u64) -> bool {
         self.0.as_ref().is_none_or(|node| {
-            node.prefix == block && matches!(&node.content, Content::Leaf(facts) if facts.rows.is_empty())
+            node.prefix == block
+                && matches!(&node.content, Content::Leaf(block_clock) if block_clock.rows.is_empty())
         })
     }
 
@@ -95,19 +96,19 @@ impl Clock {
     }
 
     #[inline]
-    pub fn facts(&self, block: u64) -> Option<&Facts> {
+    pub fn block_clock(&self, block: u64) -> Option<&BlockClock> {
         let mut node = self.0.as_deref()?;
         loop {
             match &node.content {
-                Content::Leaf(facts) => return (node.prefix == block).then_some(facts),
+                Content::Leaf(block_clock) => return (node.prefix == block).then_some(block_clock),
                 Content::Children(children) => node = &children[usize::from(block & node.bit != 0)],
             }
         }
     }
 
     #[inline]
-    pub fn covers(&self, stamp: Stamp) -> bool {
-        self.facts(stamp.serial()).is_some_and(|facts| facts.covers(stamp))
+    pub fn covers(&self, epoch: Epoch) -> bool {
+        self.block_clock(epoch.serial()).is_some_and(|block_clock| block_clock.covers(epoch))
     }
 
     pub fn join(&mut self, other: &Self) {
@@ -180,10 +181,10 @@ mod tests {
                 *known = time.max(*known);
             }
             let (clock, map) = &clocks[to];
-            assert_eq!(clock.facts(block).map(|facts| facts.all), map.get(&block).copied());
-            assert!(
-                map.iter().all(|(&block, &time)| clock.facts(block).is_some_and(|facts| facts.all == time))
-            );
+            assert_eq!(clock.block_clock(block).map(|block_clock| block_clock.all), map.get(&block).copied());
+            assert!(map.iter().all(|(&block, &time)| {
+                clock.block_clock(block).is_some_and(|block_clock| block_clock.all == time)
+            }));
         }
     }
 }

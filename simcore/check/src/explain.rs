@@ -24,12 +24,12 @@ pub(super) fn site_in_kernel(mangled: &str, location: Location, block: Dim3, thr
 }
 
 /// Adds to a finding where its memory came from.
-pub trait About {
-    fn about(self, region: &Region) -> Self;
+pub trait WithProvenance {
+    fn with_provenance(self, region: &Region) -> Self;
 }
 
-impl About for Finding {
-    fn about(mut self, region: &Region) -> Self {
+impl WithProvenance for Finding {
+    fn with_provenance(mut self, region: &Region) -> Self {
         region
             .annotations
             .provenance()
@@ -40,16 +40,19 @@ impl About for Finding {
 
 /// Makes a finding whose message is `subject` followed by where `address` lies. If `kind` is `None`, the address decides it.
 pub fn at_address(kind: Option<Kind>, subject: &str, memory: &Memory, address: u64, site: Site) -> Finding {
-    let whereabouts = memory.whereabouts(address);
-    let kind = kind.unwrap_or(match whereabouts.relation {
+    let address_info = memory.address_info(address);
+    let kind = kind.unwrap_or(match address_info.relation {
         Relation::Inside | Relation::Near => Kind::OutOfBounds,
         Relation::InsideFreed => Kind::UseAfterFree,
         Relation::Unrelated => Kind::InvalidAddress,
     });
-    let at =
-        if whereabouts.relation == Relation::Unrelated { format!(" at {address:#x}") } else { String::new() };
-    let mut finding = Finding::new(kind, format!("{subject}{at} {}", whereabouts.text), [site]);
-    whereabouts.provenance.inspect(|provenance| annotations::add_provenance(&mut finding, provenance));
+    let at = if address_info.relation == Relation::Unrelated {
+        format!(" at {address:#x}")
+    } else {
+        String::new()
+    };
+    let mut finding = Finding::new(kind, format!("{subject}{at} {}", address_info.text), [site]);
+    address_info.provenance.inspect(|provenance| annotations::add_provenance(&mut finding, provenance));
     finding
 }
 
@@ -78,7 +81,7 @@ pub fn bad_transfer(memory: &Memory, side: &str, place: Place, shape: Shape, sit
                 format!("{subject} runs {excess} past the end of {}", region.noun()),
                 [site],
             )
-            .about(&region)
+            .with_provenance(&region)
         }
         Some(_) => at_address(
             Some(Kind::BadCopy),
@@ -92,7 +95,8 @@ pub fn bad_transfer(memory: &Memory, side: &str, place: Place, shape: Shape, sit
 }
 
 pub fn leak(region: &Region) -> Option<Finding> {
-    let mut finding = Finding::new(Kind::Leak, format!("{} is never freed", region.noun()), []).about(region);
+    let mut finding =
+        Finding::new(Kind::Leak, format!("{} is never freed", region.noun()), []).with_provenance(region);
     finding.sites = std::mem::take(&mut finding.history);
     (!finding.sites.is_empty()).then_some(finding)
 }

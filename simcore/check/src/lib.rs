@@ -5,30 +5,30 @@
 #![forbid(unsafe_code)]
 
 mod annotations;
+mod checked_kernel;
 mod clock;
 pub mod explain;
 mod history;
 mod kernel;
 mod race;
 mod shadow;
-mod subject;
 mod timeline;
 mod transfer;
 
 use std::sync::Arc;
 
+pub use checked_kernel::CheckedKernel;
 use exec::Oversight;
 use launch::{KernelInfo, Launch, StreamInfo};
 use memory::{Physical, Region};
 use parking_lot::{Mutex, MutexGuard};
 pub use reports::{Check, Checks, Finding, Frame, Kind, Site};
-pub use subject::Subject;
 use timeline::Work;
-pub use timeline::{Order, Task, Timeline};
-pub use transfer::Planned;
+pub use timeline::{StreamClock, Task, Timeline};
+pub use transfer::CheckedTransfer;
 
 /// Computes the site of a call on demand, since that is slow and is seldom needed.
-pub type Witness = Arc<dyn Fn() -> Site + Send + Sync>;
+pub type LazySite = Arc<dyn Fn() -> Site + Send + Sync>;
 
 pub struct CheckConfig {
     pub checks: Checks,
@@ -37,7 +37,7 @@ pub struct CheckConfig {
     /// Whether to check the launch of this kernel that has this number.
     pub selects: fn(&KernelInfo, u64) -> bool,
     /// Captures the call that the program's thread is in.
-    pub witness: fn() -> Witness,
+    pub call_site: fn() -> LazySite,
     /// Receives each finding. A finding that repeats comes again, with the count of its repeats.
     pub report: fn(Finding),
 }
@@ -46,12 +46,12 @@ pub struct Checker {
     config: CheckConfig,
     timeline: Mutex<Timeline>,
     /// This is held for each time slice and transfer, so that an access and its record in the shadow are one step.
-    turn: Mutex<()>,
+    slice_lock: Mutex<()>,
 }
 
 impl Checker {
     pub fn new(config: CheckConfig) -> Arc<Self> {
-        Arc::new(Self { config, timeline: Mutex::default(), turn: Mutex::default() })
+        Arc::new(Self { config, timeline: Mutex::default(), slice_lock: Mutex::default() })
     }
 
     pub fn is_on(&self, check: Check) -> bool {
@@ -67,11 +67,11 @@ impl Checker {
 
     /// Notes that the program's current call has allocated a region.
     pub fn allocated(&self, region: &Region) {
-        self.track(region, (self.config.witness)());
+        self.track(region, (self.config.call_site)());
     }
 
-    fn track(&self, region: &Region, witness: Witness) {
-        annotations::note_allocation(&region.annotations, witness);
+    fn track(&self, region: &Region, call_site: LazySite) {
+        annotations::note_allocation(&region.annotations, call_site);
         if self.is_on(Check::Init) && region.is_private() {
             annotations::shadow(&region.annotations).lock().reset(Some(region.size()));
         }
@@ -89,7 +89,7 @@ impl Checker {
         region
             .annotations
             .provenance()
-            .inspect(|provenance| annotations::note_free(provenance, (self.config.witness)()));
+            .inspect(|provenance| annotations::note_free(provenance, (self.config.call_site)()));
     }
 
     pub fn timeline(&self) -> MutexGuard<'_, Timeline> {
@@ -98,26 +98,29 @@ impl Checker {
 
     /// Returns whether to check the launch of this kernel that has this number.
     pub fn selects(&self, kernel: &KernelInfo, number: u64) -> bool {
-        let watches = [Check::Mem, Check::Race, Check::Init, Check::Sync].map(|check| self.is_on(check));
-        (self.config.selects)(kernel, number) && watches.contains(&true)
+        let enabled = [Check::Mem, Check::Race, Check::Init, Check::Sync].map(|check| self.is_on(check));
+        (self.config.selects)(kernel, number) && enabled.contains(&true)
     }
 
     /// Adds a launch to the timeline. Its threads are checked if `checked` is given, whose kernel must then be the one to run.
     pub fn plan_launch(
         self: &Arc<Self>,
-        line: StreamInfo,
+        stream: StreamInfo,
         parent: Option<&Task>,
-        subject: Option<&Arc<Subject>>,
+        checked: Option<&Arc<CheckedKernel>>,
         launch: &Launch,
     ) -> (Oversight, Arc<Task>) {
-        let Some(subject) = subject else {
+        let Some(checked) = checked else {
             // An unchecked launch may write any byte of the regions that it uses.
             let oversight = Oversight::Regions(|region| region.annotations.count_as_written());
-            return (oversight, self.timeline().add(line, parent, Work::Unseen));
+            return (oversight, self.timeline().add(stream, parent, Work::Unchecked));
         };
-        let task =
-            self.timeline().add(line, parent, Work::Launch(subject::Run::new(Arc::clone(subject), launch)));
-        let watcher = kernel::Watcher::new(Arc::clone(self), Arc::clone(&task), launch);
-        (Oversight::Observer(Mutex::new(Box::new(watcher))), task)
+        let task = self.timeline().add(
+            stream,
+            parent,
+            Work::Launch(checked_kernel::CheckedGrid::new(Arc::clone(checked), launch)),
+        );
+        let observer = kernel::LaunchChecker::new(Arc::clone(self), Arc::clone(&task), launch);
+        (Oversight::Observer(Mutex::new(Box::new(observer))), task)
     }
 }

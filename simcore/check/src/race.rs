@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use ir::{ThreadScope, Use, WARP};
 
-use super::history::{Agent, Stamp};
+use super::history::{Agent, Epoch};
 use super::timeline::{Task, Work};
 use super::{Finding, Kind, Site};
 
 /// Two accesses that conflict, the later first, and the tasks that made them.
 pub struct Race<'a> {
-    pub accesses: [(Stamp, &'a Task); 2],
+    pub accesses: [(Epoch, &'a Task); 2],
     /// The name of the state space: "shared", "global" or "constant".
     pub space: &'static str,
     /// Whether an acquire fence before the later access would have ordered the two.
@@ -25,14 +25,14 @@ pub fn verb(usage: Use) -> &'static str {
     }
 }
 
-fn action(stamp: Stamp) -> String {
-    let manner = match (stamp.scope(), stamp.usage()) {
-        _ if stamp.agent() != Agent::THREAD => "asynchronous ",
+fn action(epoch: Epoch) -> String {
+    let manner = match (epoch.scope(), epoch.usage()) {
+        _ if epoch.agent() != Agent::THREAD => "asynchronous ",
         (ThreadScope::Block, _) => "block-scope ",
         (ThreadScope::Cluster, _) => "cluster-scope ",
         _ => "",
     };
-    format!("{manner}{}", verb(stamp.usage()))
+    format!("{manner}{}", verb(epoch.usage()))
 }
 
 fn with_article(action: &str) -> String {
@@ -91,7 +91,7 @@ impl Race<'_> {
             _ => format!("{a_this} is not ordered with {a_that} {whose}"),
         };
         let hint = match kind {
-            Kind::NarrowScope if task.line.device == other.line.device => {
+            Kind::NarrowScope if task.stream.device == other.stream.device => {
                 "give both a scope that holds both threads, as atomicAdd has and atomicAdd_block has not"
             }
             Kind::NarrowScope => "between devices, both need system scope, as atomicAdd_system has",
@@ -105,9 +105,11 @@ impl Race<'_> {
             }
             _ => hint,
         };
-        let first = Site { threads: is_one_task.then_some(1), ..task.site(later).doing(this) };
-        let sites =
-            [first, other.site(earlier).doing(if is_one_task { format!("earlier {that}") } else { that })];
-        Finding::new(kind, format!("race in {space} memory: {problem}"), sites).noting(hint)
+        let first = Site { threads: is_one_task.then_some(1), ..task.site(later).with_action(this) };
+        let sites = [
+            first,
+            other.site(earlier).with_action(if is_one_task { format!("earlier {that}") } else { that }),
+        ];
+        Finding::new(kind, format!("race in {space} memory: {problem}"), sites).with_note(hint)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::history::{History, Stamp};
+use super::history::{Epoch, History};
 
 #[derive(Default)]
 pub struct Shadow {
@@ -131,10 +131,10 @@ impl Shadow {
     }
 
     /// Yields each recorded access, with its offset.
-    pub fn stamps(&self) -> impl Iterator<Item = (u64, Stamp)> {
+    pub fn epochs(&self) -> impl Iterator<Item = (u64, Epoch)> {
         let pages = (0..).zip(&self.pages).filter_map(|(index, page)| Some((index, page.as_ref()?)));
         pages.flat_map(|(index, page)| {
-            page.stamps().map(move |(at, stamp)| (index * History::PAGE_BYTES + at, stamp))
+            page.epochs().map(move |(at, epoch)| (index * History::PAGE_BYTES + at, epoch))
         })
     }
 }

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use launch::{StreamInfo, StreamKind};
 use rustc_hash::FxHashMap;
 
-use super::history::{Horizon, Stamp};
-use super::subject::Run;
-use super::{Site, Witness};
+use super::checked_kernel::CheckedGrid;
+use super::history::{Epoch, Watermarks};
+use super::{LazySite, Site};
 
 /// Past this many tasks that the host has not waited for, the older half count as ordered before all others.
 const MOST_TASKS: usize = 1 << 14;
@@ -21,11 +21,11 @@ const MOST_SERIALS: u64 = 1 << 32;
 
 /// A vector clock over streams. Each entry, sorted by stream, is the position up to which that stream's tasks are covered.
 #[derive(Clone, Default)]
-pub struct Order(Vec<(u64, u64)>);
+pub struct StreamClock(Vec<(u64, u64)>);
 
-impl Order {
+impl StreamClock {
     fn covers(&self, task: &Task) -> bool {
-        let found = self.0.binary_search_by_key(&task.line.stream, |&(stream, _)| stream);
+        let found = self.0.binary_search_by_key(&task.stream.id, |&(stream, _)| stream);
         found.is_ok_and(|index| self.0[index].1 >= task.position)
     }
 
@@ -42,20 +42,20 @@ impl Order {
 }
 
 pub enum Work {
-    Launch(Run),
+    Launch(CheckedGrid),
     /// A copy, a fill or a free, with the call that asked for it. What a kernel has asked for has none.
-    Transfer(Option<Witness>),
+    Transfer(Option<LazySite>),
     /// The task is not checked, and so leaves no epochs.
-    Unseen,
+    Unchecked,
 }
 
 pub struct Task {
     /// A launch has a serial number for each block, and any other task has one.
     pub serials: Range<u64>,
-    pub line: StreamInfo,
+    pub stream: StreamInfo,
     /// The task's first serial number, or that of the kernel that launched it.
     position: u64,
-    order: Order,
+    order: StreamClock,
     pub work: Work,
     has_started: AtomicBool,
     /// The tasks from this position on were queued after the host had waited for this one.
@@ -68,15 +68,15 @@ impl Task {
     }
 
     fn follows(&self, other: &Self) -> bool {
-        other.line.stream == self.line.stream
+        other.stream.id == self.stream.id
             || other.seen_at.load(Relaxed) <= self.position
             || self.order.covers(other)
     }
 
-    pub fn site(&self, stamp: Stamp) -> Site {
+    pub fn site(&self, epoch: Epoch) -> Site {
         match &self.work {
-            Work::Launch(run) => run.site(stamp.spot, stamp.serial() - self.serials.start, stamp.thread()),
-            Work::Transfer(Some(witness)) => witness(),
+            Work::Launch(grid) => grid.site(epoch.stack, epoch.serial() - self.serials.start, epoch.thread()),
+            Work::Transfer(Some(call_site)) => call_site(),
             _ => Site { call: Some("a kernel's call of the device runtime".into()), ..Site::default() },
         }
     }
@@ -84,10 +84,10 @@ impl Task {
 
 #[derive(Default)]
 struct ContextOrders {
-    legacy: Order,
+    legacy: StreamClock,
     /// The join of the clocks of all blocking streams.
-    blocking: Order,
-    all: Order,
+    blocking: StreamClock,
+    all: StreamClock,
 }
 
 #[derive(Default)]
@@ -97,17 +97,17 @@ pub struct Timeline {
     /// The tasks are sorted by serial number. One that is not here happens before everything.
     tasks: Vec<Arc<Task>>,
     /// What the next task of each stream follows.
-    tails: FxHashMap<u64, Order>,
+    tails: FxHashMap<u64, StreamClock>,
     contexts: FxHashMap<usize, ContextOrders>,
 }
 
 impl Timeline {
     /// Orders a stream after `other` and after what its kind implies, and returns its new clock.
-    pub fn follow(&mut self, line: StreamInfo, other: Option<&Order>) -> Order {
+    pub fn follow(&mut self, stream: StreamInfo, other: Option<&StreamClock>) -> StreamClock {
         let (context, tail) =
-            (self.contexts.entry(line.context).or_default(), self.tails.entry(line.stream).or_default());
+            (self.contexts.entry(stream.context).or_default(), self.tails.entry(stream.id).or_default());
         other.inspect(|other| tail.join(other));
-        match line.kind {
+        match stream.kind {
             StreamKind::Legacy => {
                 tail.join(&std::mem::take(&mut context.blocking));
                 context.legacy.clone_from(tail);
@@ -122,30 +122,32 @@ impl Timeline {
         tail.clone()
     }
 
-    pub fn all_in(&self, context: usize) -> Order {
+    pub fn all_in(&self, context: usize) -> StreamClock {
         self.contexts.get(&context).map(|context| context.all.clone()).unwrap_or_default()
     }
 
     /// Adds a task. One that a kernel launches takes that kernel's place in the stream.
-    pub(super) fn add(&mut self, line: StreamInfo, parent: Option<&Task>, work: Work) -> Arc<Task> {
+    pub(super) fn add(&mut self, stream: StreamInfo, parent: Option<&Task>, work: Work) -> Arc<Task> {
         if self.tasks.len() >= MOST_TASKS {
             self.tasks.drain(..MOST_TASKS / 2);
             self.prune();
         }
-        let count = if let Work::Launch(run) = &work { run.blocks().min(MOST_SERIALS) } else { 1 };
+        let count = if let Work::Launch(grid) = &work { grid.blocks().min(MOST_SERIALS) } else { 1 };
         let serials = self.last + 1..self.last + 1 + count;
         self.last += count;
         let (position, order) = match parent {
             Some(parent) => (parent.position, parent.order.clone()),
-            None => (serials.start, self.follow(line, Some(&Order(vec![(line.stream, serials.start)])))),
+            None => {
+                (serials.start, self.follow(stream, Some(&StreamClock(vec![(stream.id, serials.start)]))))
+            }
         };
         let (has_started, seen_at) = (AtomicBool::new(false), AtomicU64::new(u64::MAX));
-        let task = Arc::new(Task { serials, line, position, order, work, has_started, seen_at });
+        let task = Arc::new(Task { serials, stream, position, order, work, has_started, seen_at });
         self.tasks.push(Arc::clone(&task));
         task
     }
 
-    pub fn host_saw(&mut self, order: &Order) {
+    pub fn host_synchronized(&mut self, order: &StreamClock) {
         let mut oldest_unseen = u64::MAX;
         for task in self.tasks.iter().filter(|task| task.seen_at.load(Relaxed) == u64::MAX) {
             if order.covers(task) {
@@ -158,12 +160,12 @@ impl Timeline {
     }
 
     /// Assumes that all started tasks happen before everything, for synchronisation that is not tracked.
-    pub fn concede_started(&mut self) {
+    pub fn assume_started_ordered(&mut self) {
         self.forget(|task| task.has_started.load(Relaxed));
     }
 
     /// Assumes that what precedes `signaller` happens before everything, since another task has seen it write a flag. If that write was a release, the same holds for `signaller` itself.
-    pub(super) fn concede_before(&mut self, signaller: &Task, released: bool) {
+    pub(super) fn assume_ordered_before(&mut self, signaller: &Task, released: bool) {
         let is_itself = |task: &Task| task.serials == signaller.serials;
         self.forget(|task| {
             if is_itself(task) { released } else { task.has_started.load(Relaxed) && signaller.follows(task) }
@@ -181,7 +183,7 @@ impl Timeline {
     /// Drops the clocks' entries for forgotten tasks, so that streams that come and go leave nothing behind.
     fn prune(&mut self) {
         let oldest = self.tasks.iter().map(|task| task.position).min().unwrap_or(u64::MAX);
-        let prune = |order: &mut Order| {
+        let prune = |order: &mut StreamClock| {
             order.0.retain(|&(_, position)| position >= oldest);
             !order.0.is_empty()
         };
@@ -191,14 +193,14 @@ impl Timeline {
         });
     }
 
-    pub(super) fn horizon(&self, task: &Task) -> Horizon {
+    pub(super) fn watermarks(&self, task: &Task) -> Watermarks {
         let own = task.serials.start;
         let earlier = || self.tasks.iter().take_while(|other| other.serials.start < own);
         let unordered =
             if self.tails.len() > 1 { earlier().find(|other| !task.follows(other)) } else { None };
         let [forgotten, preceding] =
             [earlier().next(), unordered].map(|first| first.map_or(own, |first| first.serials.start));
-        Horizon { forgotten, preceding, ..Horizon::default() }
+        Watermarks { forgotten, preceding, ..Watermarks::default() }
     }
 
     pub(super) fn task_of(&self, serial: u64) -> Option<&Arc<Task>> {
@@ -221,12 +223,12 @@ impl Timeline {
 
 /// Caches the timeline's answers about which tasks precede the current one, for the length of a time slice.
 #[derive(Default)]
-pub struct Precedence {
+pub struct OrderCache {
     recent: [(Range<u64>, bool); 4],
     next: usize,
 }
 
-impl Precedence {
+impl OrderCache {
     #[inline(always)]
     pub fn precedes(&mut self, serial: u64, ask: impl FnOnce() -> (Range<u64>, bool)) -> bool {
         match self.recent.iter().find(|(serials, _)| serials.contains(&serial)) {

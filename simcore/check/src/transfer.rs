@@ -6,31 +6,31 @@ use ir::{ThreadScope, Use};
 use launch::StreamInfo;
 use memory::{self, Buffer, Memory, Region, grouped};
 
-use super::history::{Agent, History, Stamp, Verdict, View};
+use super::checked_kernel::StackId;
+use super::history::{Agent, Epoch, HappensBefore, History, Verdict};
 use super::race::{Race, verb};
 use super::shadow::pieces;
-use super::subject::Spot;
-use super::timeline::{Precedence, Work};
+use super::timeline::{OrderCache, Work};
 use super::{Check, Checker, Finding, Kind, Task};
 use crate::annotations;
-use crate::explain::About;
+use crate::explain::WithProvenance;
 
 /// A transfer that has its place in the timeline.
-pub struct Planned {
+pub struct CheckedTransfer {
     checker: Arc<Checker>,
     task: Arc<Task>,
 }
 
-struct TaskView<'a> {
-    planned: &'a Planned,
-    precedence: Precedence,
+struct TaskOrder<'a> {
+    transfer: &'a CheckedTransfer,
+    order_cache: OrderCache,
 }
 
-impl View for TaskView<'_> {
+impl HappensBefore for TaskOrder<'_> {
     #[inline(always)]
-    fn follows(&mut self, _: Stamp, earlier: Stamp) -> bool {
-        let Planned { checker, task } = self.planned;
-        self.precedence.precedes(earlier.serial(), || checker.timeline().verdict(earlier.serial(), task))
+    fn follows(&mut self, _: Epoch, earlier: Epoch) -> bool {
+        let CheckedTransfer { checker, task } = self.transfer;
+        self.order_cache.precedes(earlier.serial(), || checker.timeline().verdict(earlier.serial(), task))
     }
 }
 
@@ -65,33 +65,33 @@ fn parts(
 }
 
 impl Checker {
-    pub fn plan_transfer(self: &Arc<Self>, line: StreamInfo, parent: Option<&Task>) -> Planned {
-        let witness = parent.is_none().then(self.config.witness);
-        Planned {
+    pub fn plan_transfer(self: &Arc<Self>, stream: StreamInfo, parent: Option<&Task>) -> CheckedTransfer {
+        let call_site = parent.is_none().then(self.config.call_site);
+        CheckedTransfer {
             checker: Arc::clone(self),
-            task: self.timeline().add(line, parent, Work::Transfer(witness)),
+            task: self.timeline().add(stream, parent, Work::Transfer(call_site)),
         }
     }
 
     /// Adds a free to the timeline. The caller must call the result when the stream frees the region.
-    pub fn plan_free(self: &Arc<Self>, line: StreamInfo, region: Arc<Region>) -> impl FnOnce() + use<> {
-        let planned = self.plan_transfer(line, None);
-        move || planned.free(&region)
+    pub fn plan_free(self: &Arc<Self>, stream: StreamInfo, region: Arc<Region>) -> impl FnOnce() + use<> {
+        let transfer = self.plan_transfer(stream, None);
+        move || transfer.free(&region)
     }
 }
 
-impl Planned {
-    fn stamp(&self, usage: Use) -> Stamp {
-        Stamp::new(self.task.serials.start, Agent::THREAD, usage, ThreadScope::Weak, 1, Spot::default())
+impl CheckedTransfer {
+    fn epoch(&self, usage: Use) -> Epoch {
+        Epoch::new(self.task.serials.start, Agent::THREAD, usage, ThreadScope::Weak, 1, StackId::default())
     }
 
-    fn view(&self) -> TaskView<'_> {
-        TaskView { planned: self, precedence: Precedence::default() }
+    fn hb(&self) -> TaskOrder<'_> {
+        TaskOrder { transfer: self, order_cache: OrderCache::default() }
     }
 
     /// Checks a copy, or a fill if there is no source.
     pub fn run(&self, memory: &Memory, target: &Buffer, source: Option<&Buffer>) {
-        let _turn = self.checker.turn.lock();
+        let _guard = self.checker.slice_lock.lock();
         self.task.start();
         source.inspect(|source| self.access(memory, source, Use::Read));
         self.access(memory, target, Use::Write);
@@ -122,27 +122,28 @@ impl Planned {
 
     fn access(&self, memory: &Memory, buffer: &Buffer, usage: Use) {
         let Some((first, width, rows)) = buffer.footprint() else { return };
-        let (stamp, mut view, mut race) = (self.stamp(usage), self.view(), None);
+        let (epoch, mut hb, mut race) = (self.epoch(usage), self.hb(), None);
         if first.annotations.is_freed() {
             let message =
                 format!("a transfer's {} is inside {} that has been freed", verb(usage), first.noun());
-            self.checker
-                .report(Finding::new(Kind::UseAfterFree, message, [self.task.site(stamp)]).about(first));
+            self.checker.report(
+                Finding::new(Kind::UseAfterFree, message, [self.task.site(epoch)]).with_provenance(first),
+            );
         }
-        let horizon = self.checker.timeline().horizon(&self.task);
+        let watermarks = self.checker.timeline().watermarks(&self.task);
         let rows = rows.take_while(|_| self.checker.is_on(Check::Race));
         for (region, offset, bytes) in rows.flat_map(|address| parts(memory, first, address, width)) {
             let mut shadow = annotations::shadow(&region.annotations).lock();
             for (offset, bytes) in pieces(offset, bytes, History::PAGE_BYTES) {
                 let (history, length) = shadow.page(offset, region.size());
-                history.visit(stamp.serial(), &horizon);
+                history.note_access(epoch.serial(), &watermarks);
                 let cells =
                     history.cells((offset % History::PAGE_BYTES) as usize, bytes as usize, length, false);
                 let cell_bytes = bytes / cells.len() as u64;
                 for (offset, cell) in (offset..).step_by(cell_bytes as usize).zip(cells) {
                     let verdict = match usage {
-                        Use::Read => history.read(cell, stamp, &mut view),
-                        _ => history.write(cell, stamp, false, &mut view),
+                        Use::Read => history.read(cell, epoch, &mut hb),
+                        _ => history.write(cell, epoch, false, &mut hb),
                     };
                     if let (Verdict::Race(earlier), None) = (verdict, &race) {
                         race = Some((Arc::clone(&region), offset, earlier));
@@ -152,19 +153,20 @@ impl Planned {
         }
         let Some((region, offset, earlier)) = race else { return };
         let Some(other) = self.checker.timeline().task_of(earlier.serial()).cloned() else { return };
-        let accesses = [(stamp, &*self.task), (earlier, &*other)];
+        let accesses = [(epoch, &*self.task), (earlier, &*other)];
         let finding = Race { accesses, space: space_of(&region), lacks_acquire: false }.finding();
-        self.checker.report(Finding { memory: Some(place_in(&region, offset)), ..finding }.about(&region));
+        self.checker
+            .report(Finding { memory: Some(place_in(&region, offset)), ..finding }.with_provenance(&region));
     }
 
     fn free(&self, region: &Region) {
-        let _turn = self.checker.turn.lock();
+        let _guard = self.checker.slice_lock.lock();
         self.task.start();
-        let (stamp, mut view) = (self.stamp(Use::Write), self.view());
+        let (epoch, mut hb) = (self.epoch(Use::Write), self.hb());
         let unordered = annotations::shadow(&region.annotations)
             .lock()
-            .stamps()
-            .find(|&(_, earlier)| !view.follows(stamp, earlier));
+            .epochs()
+            .find(|&(_, earlier)| !hb.follows(epoch, earlier));
         let Some((offset, earlier)) = unordered else { return };
         let Some(other) = self.checker.timeline().task_of(earlier.serial()).cloned() else { return };
         let message = format!(
@@ -172,7 +174,8 @@ impl Planned {
             verb(earlier.usage())
         );
         let finding = Finding::new(Kind::UseAfterFree, message, [other.site(earlier)])
-            .noting("make the stream that frees wait for an event after the last use");
-        self.checker.report(Finding { memory: Some(place_in(region, offset)), ..finding }.about(region));
+            .with_note("make the stream that frees wait for an event after the last use");
+        self.checker
+            .report(Finding { memory: Some(place_in(region, offset)), ..finding }.with_provenance(region));
     }
 }

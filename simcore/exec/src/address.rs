@@ -8,7 +8,7 @@ use ir::{
     Indexing, LOCAL_WINDOW, PARAM_WINDOW, RANK_SHIFT, SHARED_WINDOW, Space, Use, WARP, WINDOW_BYTES, is_in,
     is_local,
 };
-use memory::{Access, Pin, Reach};
+use memory::{Access, AccessibleRange, Pin};
 use passes::Slot;
 use rustc_hash::FxHashMap;
 
@@ -82,7 +82,7 @@ impl RegionCache {
             return self.longest;
         } else if !cached.contains(address) {
             let resources = &environment.resources;
-            let Some(reach) = resources.memory.reach(address, resources.device()) else {
+            let Some(reach) = resources.memory.accessible_range(address, resources.device()) else {
                 return Window::EMPTY;
             };
             let pin = self.held.entry(reach.region.id()).or_insert_with(|| {
@@ -92,10 +92,10 @@ impl RegionCache {
                 environment
                     .recording
                     .as_ref()
-                    .inspect(|recording| recording.reach(&reach, environment.state()));
+                    .inspect(|recording| recording.will_access(&reach, environment.state()));
                 Arc::clone(&reach.region).pin()
             });
-            let Reach { addresses, is_writable: writable, .. } = reach;
+            let AccessibleRange { addresses, is_writable: writable, .. } = reach;
             let host = pin.backing_of(addresses.start);
             *cached = Window { start: addresses.start, len: addresses.end - addresses.start, host, writable };
             if cached.len > self.longest.len {

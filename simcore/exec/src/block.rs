@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use ir::{Input, Origin, PARAM_WINDOW, SHARED_WINDOW, Special, WARP, bits};
 use launch::Dim3;
-use record::Sheet;
+use record::TraceBuffer;
 
 use super::address::{RegionCache, Window};
 use super::context::{Buffer, Context, Environment, RegisterFile, Signals, Warp};
@@ -38,7 +38,7 @@ pub struct Tools<'a> {
     pub simd: Simd,
     pub tier: Option<&'a mut dyn Tier>,
     pub observer: Option<&'a mut dyn Observer>,
-    pub sheet: Option<Box<Sheet>>,
+    pub sheet: Option<Box<TraceBuffer>>,
 }
 
 #[derive(Default)]
@@ -182,7 +182,7 @@ impl Block {
     pub fn run(&mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>) -> Result<(Pause, bool), Fault> {
         let environment = tools.environment;
         if let Some(sheet) = &mut tools.sheet {
-            sheet.start_turn(environment.launch.grid.index_of(self.identity.position), self.runs);
+            sheet.start_slice(environment.launch.grid.index_of(self.identity.position), self.runs);
             self.runs += 1;
         }
         let result = if tools.observer.is_some() {
@@ -196,7 +196,7 @@ impl Block {
             BlockRun { block: self, tools, followers }.with(&mut Interpreter).0
         };
         if let Some(sheet) = &mut tools.sheet {
-            sheet.end_turn();
+            sheet.end_slice();
         }
         match result {
             Ok((pause, advanced)) => Ok((pause, advanced | std::mem::take(&mut self.signals.advanced))),

@@ -7,7 +7,7 @@ use launch::{Dim3, Launch, Machine};
 use parking_lot::Mutex;
 use passes::{Layout, Slot};
 use profile::Profile;
-use record::{LaunchState, Recording, Sheet};
+use record::{LaunchState, Recording, TraceBuffer};
 
 use super::address::{RegionCache, Window};
 use super::device_runtime::Family;
@@ -220,7 +220,7 @@ pub struct Context<'a> {
     /// Only for an observer.
     pub events: Option<Events>,
     /// Only for a trace.
-    pub sheet: Option<&'a mut Sheet>,
+    pub sheet: Option<&'a mut TraceBuffer>,
 }
 
 /// A fault, before the scheduler has added where it happened.

@@ -289,7 +289,7 @@ impl Grid {
             let Some(work) = queue.claim(batch, &environment.machine) else { break Step::Idle };
             drop(queue);
             if let (Some(recording), None) = (self.recording(), &tools.sheet) {
-                tools.sheet = Some(recording.lend(environment.state()));
+                tools.sheet = Some(recording.acquire_buffer(environment.state()));
             }
             let fuel = tools.budget.fuel;
             let (result, unstarted) = self.work(work, spare, &mut tools);
@@ -313,7 +313,7 @@ impl Grid {
             tools.regions.held().for_each(|region| tell(region));
         }
         if let (Some(recording), Some(sheet)) = (self.recording(), tools.sheet.take()) {
-            MutexGuard::unlocked(&mut queue, || recording.take_back(sheet));
+            MutexGuard::unlocked(&mut queue, || recording.release_buffer(sheet));
         }
         queue.workers -= 1;
         queue.executed += tools.budget.executed + tools.tier.map_or(0, |tier| tier.take_uncounted());

@@ -14,7 +14,7 @@ pub enum StreamKind {
 /// A stream, as the checks and the trace know it.
 #[derive(Clone, Copy)]
 pub struct StreamInfo {
-    pub stream: u64,
+    pub id: u64,
     pub kind: StreamKind,
     pub context: usize,
     pub device: u32,

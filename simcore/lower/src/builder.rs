@@ -181,7 +181,7 @@ impl<'f, 'k> Builder<'f, 'k> {
                 if index < signature.returns.len() {
                     register_results.push((pointer, register));
                 } else {
-                    Decoder::unwritten(self, |d| d.load_register(pointer, register))?;
+                    Decoder::synthetic(self, |d| d.load_register(pointer, register))?;
                 }
                 Binding::Register(register)
             } else {
@@ -196,7 +196,7 @@ impl<'f, 'k> Builder<'f, 'k> {
         self.statements(body)?;
         self.end_block(Terminator::Jump(EPILOGUE), EPILOGUE);
         for (pointer, register) in register_results {
-            Decoder::unwritten(self, |d| d.store_register(pointer, register))?;
+            Decoder::synthetic(self, |d| d.store_register(pointer, register))?;
         }
         self.end_block(Terminator::Return(site), EPILOGUE);
         Ok(())
@@ -318,14 +318,15 @@ impl<'f, 'k> Builder<'f, 'k> {
                 } else {
                     1
                 });
-                let is_fenced = !is_call_parameter && self.scopes.is_in_outermost_body();
-                let pointer = if is_fenced {
-                    self.reserve_fenced(shape.bytes, align)?
+                let has_redzones = !is_call_parameter && self.scopes.is_in_outermost_body();
+                let pointer = if has_redzones {
+                    self.reserve_with_redzones(shape.bytes, align)?
                 } else {
                     self.reserve(shape.bytes, align)?
                 };
                 if !is_call_parameter {
-                    self.frame.local_bytes = self.frame.local_bytes.max(self.frame_top - self.gap_bytes());
+                    self.frame.local_bytes =
+                        self.frame.local_bytes.max(self.frame_top - self.redzone_bytes());
                 }
                 Binding::Memory(Memory { pointer, element_bytes: shape.element_bytes, is_call_parameter })
             }

@@ -4,9 +4,9 @@ use ir::{Call, Class, Op, Pure, Reg, Terminator, Type};
 use ptx::SymbolKind;
 use ptx::ast::{Constant, Operand};
 
+use crate::builtins::system_call;
 use crate::isa::{self, Pointer};
 use crate::scope::{Binding, Register};
-use crate::supplied::system_call;
 use crate::{Decoder, Result, Shape, SymbolId};
 
 /// A result or an argument of a call, in the caller's frame.
@@ -56,14 +56,14 @@ impl<'k> Decoder<'_, '_, 'k> {
                 let bits = if self.is_wider_than_word(name)? { 64 } else { 32 };
                 let address = self.read(target, bits)?;
                 let selector = self.resized(address, Class::Word, false);
-                let callees = self.builder.kernel.require_pointed_to([returned.len(), given.len()]);
+                let callees = self.builder.kernel.require_indirect_targets([returned.len(), given.len()]);
                 self.add_targets(callees.len())?;
                 self.probe_target(selector);
                 self.enter(Some(selector), callees, &passed);
             }
             None => {
                 let given: Vec<Pointer> = given.iter().map(|passed| passed.pointer).collect();
-                self.call_supplied(name, returned.first().map(|passed| passed.pointer), &given)?;
+                self.call_builtin(name, returned.first().map(|passed| passed.pointer), &given)?;
             }
         }
         for &Passed { pointer, register } in returned {

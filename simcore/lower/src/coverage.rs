@@ -30,7 +30,7 @@ pub struct Point {
     pub source: Vec<(Arc<str>, u32)>,
     /// Whether the guard is negated, if the point is a branch.
     pub negated: Option<bool>,
-    /// The number of its counter.
+    /// The index of the point's counter.
     pub counter: usize,
 }
 

@@ -54,7 +54,7 @@ impl<'d, 'f, 'k> Decoder<'d, 'f, 'k> {
     }
 
     /// Emits code that stands for no instruction of the text.
-    pub fn unwritten(
+    pub fn synthetic(
         builder: &mut Builder<'f, 'k>,
         emit: impl FnOnce(&mut Decoder<'_, 'f, 'k>) -> Result,
     ) -> Result {

@@ -21,7 +21,7 @@ impl<'k> Decoder<'_, '_, 'k> {
     }
 
     /// Ends the block. What follows is reached only by a label.
-    fn depart(&mut self, terminator: Terminator) {
+    fn terminate(&mut self, terminator: Terminator) {
         self.branch_on_guard();
         let unreached = self.builder.new_block();
         self.builder.end_block(terminator, unreached);
@@ -81,13 +81,13 @@ impl<'k> Decoder<'_, '_, 'k> {
             }
         }
         self.probe_target(selector);
-        self.depart(Terminator::Switch { selector, targets });
+        self.terminate(Terminator::Switch { selector, targets });
         Ok(())
     }
 
     /// Lowers `ret`, or `exit` if the thread ends.
     pub fn leave(&mut self, exit: bool) {
-        if exit || self.builder.is_entry { self.depart(Terminator::Exit) } else { self.jump(EPILOGUE) }
+        if exit || self.builder.is_entry { self.terminate(Terminator::Exit) } else { self.jump(EPILOGUE) }
     }
 
     /// Emits an operation at which lanes may park.
@@ -104,10 +104,10 @@ impl<'k> Decoder<'_, '_, 'k> {
     pub fn collective(&mut self, op: impl FnOnce(u32) -> Op, sources: &[Reg]) -> Values {
         let mut spelling = [&[self.opcode()], &self.instruction.modifiers[..]].concat();
         spelling.sort_unstable();
-        let meetings = &mut self.builder.kernel.meetings;
-        let meeting = meetings.iter().position(|known| *known == spelling).unwrap_or_else(|| {
-            meetings.push(spelling);
-            meetings.len() - 1
+        let collective_spellings = &mut self.builder.kernel.collective_spellings;
+        let meeting = collective_spellings.iter().position(|known| *known == spelling).unwrap_or_else(|| {
+            collective_spellings.push(spelling);
+            collective_spellings.len() - 1
         });
         self.wait(op(meeting as u32), sources)
     }
@@ -124,7 +124,7 @@ impl<'k> Decoder<'_, '_, 'k> {
     pub fn converge(&mut self, orders_warp: bool) {
         let everyone = self.constant(Class::Word, u32::MAX.into());
         if !self
-            .follows(|inst| is_warpgroup_meeting(inst) || inst.op.is_collective() && inst.src[0] == everyone)
+            .follows(|inst| is_warpgroup_barrier(inst) || inst.op.is_collective() && inst.src[0] == everyone)
         {
             self.collective(|meeting| Op::Meet { meeting, orders_warp }, &[everyone]);
         }
@@ -133,7 +133,7 @@ impl<'k> Decoder<'_, '_, 'k> {
     /// Waits for the four warps of the warpgroup, unless they have just met. They then run the next instruction
     /// together, so that one thread's end of a `wgmma` is everyone's, as programs assume.
     pub fn converge_warpgroup(&mut self) {
-        if !self.follows(is_warpgroup_meeting) {
+        if !self.follows(is_warpgroup_barrier) {
             let unused = self.constant(Class::Word, 0);
             self.wait(
                 Op::Barrier {
@@ -145,6 +145,6 @@ impl<'k> Decoder<'_, '_, 'k> {
     }
 }
 
-fn is_warpgroup_meeting(inst: &Inst) -> bool {
+fn is_warpgroup_barrier(inst: &Inst) -> bool {
     matches!(inst.op, Op::Barrier { barrier: Barrier { kind: BarrierKind::Warpgroup, .. } })
 }

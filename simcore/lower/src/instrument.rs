@@ -10,27 +10,29 @@ use crate::kernel::Lowering;
 use crate::{Decoder, Result};
 
 /// The sizes of the redzones before a function's `.local` variable, and after it.
-const LOCAL_GAPS: [u32; 2] = [64, 256];
+const LOCAL_REDZONES: [u32; 2] = [64, 256];
 /// A redzone in shared memory is as long as its variable, within these bounds. It is a multiple of the first, since
 /// swizzled copies depend on the low bits of addresses.
-const SHARED_GAP: [u32; 2] = [1024, 16 << 10];
+const SHARED_REDZONE: [u32; 2] = [1024, 16 << 10];
 /// The most bytes in all the shared redzones of a kernel.
-const SHARED_GAP_BUDGET: u32 = 128 << 10;
+const SHARED_REDZONE_BUDGET: u32 = 128 << 10;
 /// The descriptors of `wgmma` reach 256 KiB, of which a kernel may use 228.
-const SHARED_GAP_BUDGET_WITH_WGMMA: u32 = 24 << 10;
+const SHARED_REDZONE_BUDGET_WITH_WGMMA: u32 = 24 << 10;
 
 impl Lowering<'_> {
     /// Notes a variable that ends where shared memory does so far, and leaves a redzone after it.
-    pub fn fence_shared(&mut self, name: Option<&str>, start: u32) {
+    pub fn add_shared_redzone(&mut self, name: Option<&str>, start: u32) {
         let Some(observed) = &mut self.observed else { return };
         observed.shared.push(SharedVariable { name: name.map(Into::into), bytes: start..self.shared_end });
-        let [least, most] = SHARED_GAP;
+        let [least, most] = SHARED_REDZONE;
         let (wanted, budget) = match self.image.target() {
-            (90, Some('a')) => (least, SHARED_GAP_BUDGET_WITH_WGMMA),
-            _ => ((self.shared_end - start).clamp(least, most).next_multiple_of(least), SHARED_GAP_BUDGET),
+            (90, Some('a')) => (least, SHARED_REDZONE_BUDGET_WITH_WGMMA),
+            _ => {
+                ((self.shared_end - start).clamp(least, most).next_multiple_of(least), SHARED_REDZONE_BUDGET)
+            }
         };
-        let gap = if self.shared_gaps + wanted <= budget { wanted } else { 16 };
-        self.shared_gaps += gap;
+        let gap = if self.shared_redzone_bytes + wanted <= budget { wanted } else { 16 };
+        self.shared_redzone_bytes += gap;
         self.shared_end += gap;
     }
 }
@@ -43,22 +45,22 @@ impl Builder<'_, '_> {
     }
 
     /// Takes room in the frame for a `.local` variable of the function's outermost scope.
-    pub fn reserve_fenced(&mut self, bytes: u64, align: u32) -> Result<Pointer> {
+    pub fn reserve_with_redzones(&mut self, bytes: u64, align: u32) -> Result<Pointer> {
         if self.kernel.observed.is_none() {
             return self.reserve(bytes, align);
         }
         let before = self.frame_top;
-        self.reserve(LOCAL_GAPS[0].next_multiple_of(align).into(), 1)?;
+        self.reserve(LOCAL_REDZONES[0].next_multiple_of(align).into(), 1)?;
         let pointer = self.reserve(bytes, align)?;
         let variable = pointer.offset as u32..self.frame_top;
-        self.reserve(LOCAL_GAPS[1].into(), 1)?;
+        self.reserve(LOCAL_REDZONES[1].into(), 1)?;
         self.layout.gaps.extend([before..variable.start, variable.end..self.frame_top]);
         self.layout.variables.push(variable);
         Ok(pointer)
     }
 
     /// Returns the bytes of the frame that only an observed kernel has.
-    pub fn gap_bytes(&self) -> u32 {
+    pub fn redzone_bytes(&self) -> u32 {
         self.layout.gaps.iter().map(Range::len).sum::<usize>() as u32
     }
 

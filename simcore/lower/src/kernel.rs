@@ -85,7 +85,7 @@ pub struct Lowering<'k> {
     pub functions: Vec<SymbolId>,
     pub numbers: FxHashMap<SymbolId, usize>,
     /// The functions whose addresses are taken, by how many results and parameters they have.
-    pub pointed_to: Option<Vec<(SymbolId, [usize; 2])>>,
+    pub address_taken: Option<Vec<(SymbolId, [usize; 2])>>,
     /// The address of each shared variable, by its unit and the offset of its declaration.
     pub shared: FxHashMap<(u32, u32), u32>,
     /// The end of the variables, and of the reserved region if it has been asked for.
@@ -96,15 +96,15 @@ pub struct Lowering<'k> {
     pub dynamic_shared_align: u32,
     /// The `.const` variables that are used.
     pub constants: FxHashSet<SymbolId>,
-    /// The spellings of collectives.
-    pub meetings: Vec<Vec<&'k str>>,
+    /// The distinct spellings of the kernel's collectives, whose positions are their numbers in the IR.
+    pub collective_spellings: Vec<Vec<&'k str>>,
     pub call_sites: u32,
     pub indirect_targets: usize,
     pub clustered: bool,
     pub max_registers: Option<u32>,
     pub observed: Option<VariableLayout>,
     /// The bytes of shared memory that are redzones.
-    pub shared_gaps: u32,
+    pub shared_redzone_bytes: u32,
     pub coverage: Option<&'k CoveragePoints>,
     pub probes: Option<Probes>,
 }
@@ -192,20 +192,20 @@ impl<'k> Lowering<'k> {
             info: KernelInfo { name, target, ..KernelInfo::default() },
             functions: vec![entry],
             numbers: FxHashMap::default(),
-            pointed_to: None,
+            address_taken: None,
             shared: FxHashMap::default(),
             shared_end: 0,
             shared_declared: 0,
             reserved_shared: None,
             dynamic_shared_align: 1,
             constants: FxHashSet::default(),
-            meetings: Vec::new(),
+            collective_spellings: Vec::new(),
             call_sites: 0,
             indirect_targets: 0,
             clustered: false,
             max_registers: None,
             observed: instrumentation.observer.then(VariableLayout::default),
-            shared_gaps: 0,
+            shared_redzone_bytes: 0,
             coverage: instrumentation.coverage,
             probes: instrumentation.trace.then(Probes::default),
         }
@@ -227,8 +227,8 @@ impl<'k> Lowering<'k> {
     }
 
     /// Returns the functions that an indirect call with that many results and arguments may reach.
-    pub fn require_pointed_to(&mut self, counts: [usize; 2]) -> Vec<usize> {
-        let all = self.pointed_to.take().unwrap_or_else(|| {
+    pub fn require_indirect_targets(&mut self, counts: [usize; 2]) -> Vec<usize> {
+        let all = self.address_taken.take().unwrap_or_else(|| {
             let counts = |&symbol: &SymbolId| {
                 let signature = self.parse_function(symbol).ok()?.signature;
                 Some((symbol, [signature.returns.len(), signature.params.len()]))
@@ -240,7 +240,7 @@ impl<'k> Lowering<'k> {
             .filter(|(_, other)| *other == counts)
             .map(|&(symbol, _)| self.require(symbol))
             .collect();
-        self.pointed_to = Some(all);
+        self.address_taken = Some(all);
         fitting
     }
 
@@ -269,7 +269,7 @@ impl<'k> Lowering<'k> {
         self.info.static_shared_bytes += (address + shape.bytes) as u32 - self.shared_end;
         self.shared_end = (address + shape.bytes) as u32;
         self.shared.insert((unit, variable.span.start), address as u32);
-        self.fence_shared(Some(variable.name), address as u32);
+        self.add_shared_redzone(Some(variable.name), address as u32);
         Ok(address as u32)
     }
 
@@ -280,7 +280,7 @@ impl<'k> Lowering<'k> {
         }
         let start = self.shared_end.next_multiple_of(16);
         self.shared_end = start + isa::RESERVED_SHARED_BYTES;
-        self.fence_shared(None, start);
+        self.add_shared_redzone(None, start);
         *self.reserved_shared.insert(start)
     }
 

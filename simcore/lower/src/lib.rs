@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod builtins;
 mod convention;
 mod coverage;
 mod decoder;
@@ -20,7 +21,6 @@ mod operands;
 mod probes;
 mod scope;
 mod shape;
-mod supplied;
 
 pub use coverage::{CoveragePoints, CoveredFunction, Point};
 use decoder::{Decoder, Values};

@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 
 /// Where a region came from. It is remembered for a while after the region is freed.
 pub enum Provenance {
-    /// It is the variable that has this mangled name.
+    /// The region is the variable that has this mangled name.
     Variable(String),
-    /// It was allocated by a call, and may have been freed by another. The checks choose the type that says where.
+    /// The region was allocated by a call, and may have been freed by another. The checks choose the type that says where.
     Allocation { allocated: Box<dyn Any + Send + Sync>, freed: OnceLock<Box<dyn Any + Send + Sync>> },
 }
 

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Access, Extent, Kind, Memory, Party, Region, is_device_address};
+use super::{Access, Accessor, Extent, Kind, Memory, Region, is_device_address};
 use crate::Provenance;
 
 /// An address below this is taken for a null pointer plus an index.
-const NULL_REACH: u64 = 1 << 20;
+const NULL_RANGE_END: u64 = 1 << 20;
 /// How far outside an allocation an address is still blamed on it. In the host's own ranges anything may lie
 /// nearby, so there it is less.
 const NEAR_ON_DEVICE: u64 = 1 << 36;
@@ -22,7 +22,7 @@ pub enum Relation {
 }
 
 /// The position of an address relative to the allocation that it most likely belongs to.
-pub struct Whereabouts {
+pub struct AddressInfo {
     pub relation: Relation,
     /// The text that [`Memory::describe`] returns.
     pub text: String,
@@ -33,23 +33,23 @@ impl Memory {
     /// Completes a sentence whose subject is an access at `address`, such as "is 512 bytes past the end of a
     /// 4,004-byte allocation".
     pub fn describe(&self, address: u64) -> String {
-        self.whereabouts(address).text
+        self.address_info(address).text
     }
 
-    pub fn whereabouts(&self, address: u64) -> Whereabouts {
+    pub fn address_info(&self, address: u64) -> AddressInfo {
         let unrelated =
-            |text: &str| Whereabouts { relation: Relation::Unrelated, text: text.into(), provenance: None };
+            |text: &str| AddressInfo { relation: Relation::Unrelated, text: text.into(), provenance: None };
         if address == 0 {
             return unrelated("is a null pointer");
         }
-        if address < NULL_REACH {
+        if address < NULL_RANGE_END {
             return unrelated(&format!("is {} past a null pointer", bytes(address)));
         }
         let table = self.table.read();
         let below = table.at_or_below(address);
         if let Some(region) = below.filter(|region| region.extent.holds(address)) {
             let text = format!("is at offset {} of {}", grouped(address - region.start()), region.noun());
-            return Whereabouts {
+            return AddressInfo {
                 relation: Relation::Inside,
                 text,
                 provenance: region.annotations.provenance(),
@@ -64,7 +64,7 @@ impl Memory {
         if let Some((extent, provenance)) = table.freed.iter().rev().find(|(extent, _)| extent.holds(address))
         {
             let text = format!("is inside a freed {extent}, at offset {}", grouped(address - extent.start));
-            return Whereabouts { relation: Relation::InsideFreed, text, provenance: provenance.clone() };
+            return AddressInfo { relation: Relation::InsideFreed, text, provenance: provenance.clone() };
         }
         let above = table.live.range(address..).next().map(|(_, region)| region);
         let past = below.map(|region| (address - region.start() - region.size(), "past the end", region));
@@ -73,7 +73,7 @@ impl Memory {
         match past.into_iter().chain(before).min_by_key(|(distance, ..)| *distance) {
             Some((distance, side, region)) if distance <= near => {
                 let text = format!("is {} {side} of {}", bytes(distance), region.noun());
-                Whereabouts { relation: Relation::Near, text, provenance: region.annotations.provenance() }
+                AddressInfo { relation: Relation::Near, text, provenance: region.annotations.provenance() }
             }
             _ if is_device_address(address) => unrelated("is not inside any allocation"),
             _ if address >> 47 != 0 => {
@@ -87,7 +87,8 @@ impl Memory {
     pub fn describe_refusal(&self, address: u64, device: u32, wanted: Access) -> Option<String> {
         let region =
             self.find(address).filter(|region| region.kind() != Kind::Constant || wanted == Access::Read)?;
-        let access = Some(self.access(&region, Party::Device(device))).filter(|&access| access < wanted)?;
+        let access =
+            Some(self.access(&region, Accessor::Device(device))).filter(|&access| access < wanted)?;
         let verb = if access == Access::Read { "may only read" } else { "has no access to" };
         let remedy = match region.kind() {
             Kind::Mapped => "grant access with cuMemSetAccess".into(),

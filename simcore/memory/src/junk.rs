@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 
 use super::page_size;
 
-/// In every type these are large numbers of both signs, which show in a sum, a maximum and a minimum, and then a NaN,
+/// Read as any type, the pattern has large numbers of both signs, which show in a sum, a maximum and a minimum, and then a NaN,
 /// which shows in a product with zero. None is a valid pointer.
 const PATTERN: [u32; 8] =
     [0x5bad_5bad, 0x5bad_5bad, 0xdc3d_dc3d, 0xdc3d_dc3d, 0x5ace_5ace, 0xdb17_db17, 0x7ffa_7ffa, 0x7ffa_7ffa];

@@ -25,14 +25,14 @@ pub use annotations::{Annotations, Provenance, Shadow};
 use backing::Backing;
 pub use backing::{can_map, page_size};
 pub use buffer::{Buffer, Place, Shape};
-pub use describe::{Relation, Whereabouts, bytes, grouped};
+pub use describe::{AddressInfo, Relation, bytes, grouped};
 use mapping::Mirror;
 pub use mapping::{Charge, GRANULARITY, Physical};
 use parking_lot::RwLock;
 use region::Extent;
 pub use region::{Kind, Owner, Pin, Region};
-pub use rights::{Access, Party, Reach, Rights};
-pub use shared::{Notes, Purpose, Shared, Ticket};
+pub use rights::{Access, AccessibleRange, Accessor, Rights};
+pub use shared::{IpcHandle, Metadata, Purpose, Shared};
 use zone::Zone;
 
 /// The ranges are fixed so that addresses repeat from run to run. They lie between AddressSanitizer's shadow
@@ -104,13 +104,13 @@ impl Table {
     fn insert(
         &mut self,
         extent: Extent,
-        reach: u64,
+        padded_size: u64,
         owner: Owner,
         rights: Option<Arc<Rights>>,
         backing: Backing,
     ) -> Arc<Region> {
         self.last_id += 1;
-        let mut region = Region::new(extent, reach, owner, self.last_id, backing);
+        let mut region = Region::new(extent, padded_size, owner, self.last_id, backing);
         region.rights = rights;
         let region = Arc::new(region);
         self.live.insert(extent.start, Arc::clone(&region));
@@ -122,7 +122,7 @@ impl Table {
         let region = self.live.remove(&start)?;
         self.recorder.as_ref().inspect(|recorder| recorder.freed(&region));
         if matches!(region.kind(), Kind::Device | Kind::Constant) && !region.backing.is_imported() {
-            *self.used.entry(region.owner().device).or_default() -= region.reach();
+            *self.used.entry(region.owner().device).or_default() -= region.padded_size();
         }
         if self.freed.len() == FREED_HISTORY {
             self.freed.pop_front();
@@ -201,7 +201,7 @@ impl Memory {
 
     /// Makes the next allocation of its kind start at this address, if there is room. A replay uses it.
     pub fn place_next(&self, address: u64) {
-        self.table.write().zones().into_iter().for_each(|zone| zone.aim_at(address));
+        self.table.write().zones().into_iter().for_each(|zone| zone.hint_at(address));
     }
 
     /// Makes the next allocation start at the address that was set aside for this variable, if any.
@@ -242,24 +242,25 @@ impl Memory {
         rights: Option<Arc<Rights>>,
     ) -> Option<Arc<Region>> {
         assert!(!matches!(kind, Kind::Registered | Kind::Mapped));
-        let reach = size.max(1).checked_next_multiple_of(GRANULE)?;
+        let padded_size = size.max(1).checked_next_multiple_of(GRANULE)?;
         let align = align.max(GRANULE).checked_next_power_of_two()?;
         let table = &mut *self.table.write();
         let (start, backing) = if kind.is_host_visible() {
             let page = page_size();
-            let wanted = table.place(kind, reach.checked_next_multiple_of(page)?, align.max(page))?;
-            let backing = Backing::host_visible(wanted, reach, align)?;
+            let wanted = table.place(kind, padded_size.checked_next_multiple_of(page)?, align.max(page))?;
+            let backing = Backing::host_visible(wanted, padded_size, align)?;
             (backing.pointer() as u64, backing)
         } else {
             let used = table.used.get(&owner.device).copied().unwrap_or(0);
-            if reach > self.capacity - used {
+            if padded_size > self.capacity - used {
                 return None;
             }
-            let placed = (table.place(kind, reach, align)?, Backing::hidden(reach, table.last_id)?);
-            table.used.insert(owner.device, used + reach);
+            let placed =
+                (table.place(kind, padded_size, align)?, Backing::hidden(padded_size, table.last_id)?);
+            table.used.insert(owner.device, used + padded_size);
             placed
         };
-        Some(table.insert(Extent { start, size, kind }, reach, owner, rights, backing))
+        Some(table.insert(Extent { start, size, kind }, padded_size, owner, rights, backing))
     }
 
     /// Gives an address to `size` bytes that another process has shared. They count against its capacity only.
@@ -270,11 +271,11 @@ impl Memory {
         owner: Owner,
         rights: Option<Arc<Rights>>,
     ) -> Result<Arc<Region>, MemoryError> {
-        let (mut table, reach, kind) = (self.table.write(), pages.length(), Kind::Device);
-        let start = table.place(kind, reach, GRANULE).ok_or(MemoryError::OutOfMemory)?;
+        let (mut table, padded_size, kind) = (self.table.write(), pages.length(), Kind::Device);
+        let start = table.place(kind, padded_size, GRANULE).ok_or(MemoryError::OutOfMemory)?;
         Ok(table.insert(
-            Extent { start, size: size.min(reach), kind },
-            reach,
+            Extent { start, size: size.min(padded_size), kind },
+            padded_size,
             owner,
             rights,
             Backing::imported(pages),

@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use super::backing::Backing;
 use super::region::Extent;
-use super::{Access, Kind, Memory, MemoryError, Owner, Party, RESERVABLE_RANGE, Region, Shared, Table, junk};
+use super::{
+    Access, Accessor, Kind, Memory, MemoryError, Owner, RESERVABLE_RANGE, Region, Shared, Table, junk,
+};
 use crate::Annotations;
 
 /// Physical memory and mappings come in multiples of this, as on a GPU.
@@ -219,14 +221,20 @@ impl Memory {
         Ok(())
     }
 
-    /// Sets what a party may do with the mappings that exactly make up a range.
-    pub fn set_access(&self, start: u64, size: u64, party: Party, access: Access) -> Result<(), MemoryError> {
+    /// Sets what an accessor may do with the mappings that exactly make up a range.
+    pub fn set_access(
+        &self,
+        start: u64,
+        size: u64,
+        accessor: Accessor,
+        access: Access,
+    ) -> Result<(), MemoryError> {
         let table = self.table.write();
         for region in table.tiles(start, size)? {
-            if party == Party::Host {
+            if accessor == Accessor::Host {
                 expose(&region, access)?;
             }
-            region.rights.as_ref().inspect(|rights| rights.set(party, access));
+            region.rights.as_ref().inspect(|rights| rights.set(accessor, access));
         }
         Ok(())
     }

@@ -9,12 +9,12 @@ use std::time::Duration;
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::backing::{self, Backing};
-use super::{Access, Notes, Party, Purpose, Rights, Shared, junk};
+use super::{Access, Accessor, Metadata, Purpose, Rights, Shared, junk};
 use crate::Annotations;
 
 /// How long a move keeps new users of a region waiting, before it lets them pass and tries again. One of them may
 /// be what an earlier user waits for.
-const MOVE_PATIENCE: Duration = Duration::from_millis(100);
+const MOVE_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -55,7 +55,7 @@ pub(super) struct Extent {
 #[derive(Debug)]
 pub struct Region {
     pub(super) extent: Extent,
-    reach: u64,
+    padded_size: u64,
     owner: Owner,
     id: u64,
     /// If there are no explicit rights, the region's kind and owner decide.
@@ -65,25 +65,25 @@ pub struct Region {
     shared: OnceLock<Shared>,
     host: AtomicPtr<u8>,
     /// Each [`Pin`] holds this to read, and a move holds it to write.
-    stillness: RwLock<()>,
+    move_lock: RwLock<()>,
     /// Device memory gets its junk when it is first used, which is when that costs least.
     first_use: Once,
     pub annotations: Annotations,
 }
 
 impl Region {
-    pub(super) fn new(extent: Extent, reach: u64, owner: Owner, id: u64, backing: Backing) -> Self {
-        let (host, shared, stillness) = (AtomicPtr::new(backing.pointer()), OnceLock::new(), RwLock::new(()));
+    pub(super) fn new(extent: Extent, padded_size: u64, owner: Owner, id: u64, backing: Backing) -> Self {
+        let (host, shared, move_lock) = (AtomicPtr::new(backing.pointer()), OnceLock::new(), RwLock::new(()));
         Self {
             extent,
-            reach,
+            padded_size,
             owner,
             id,
             rights: None,
             backing,
             shared,
             host,
-            stillness,
+            move_lock,
             first_use: Once::new(),
             annotations: Annotations::default(),
         }
@@ -103,8 +103,8 @@ impl Region {
     /// Returns the bytes that a kernel can touch without a fault: the size rounded up to 512, as on a GPU. Registered
     /// memory has no such slack, since what follows it is the program's.
     #[inline]
-    pub fn reach(&self) -> u64 {
-        self.reach
+    pub fn padded_size(&self) -> u64 {
+        self.padded_size
     }
 
     /// Returns the backing, which is valid for [`Self::padded_size`] bytes while the region is held, and congruent with [`Self::start`] modulo 64. Without a [`Pin`], [`Self::share`] may move the bytes away from it.
@@ -129,7 +129,7 @@ impl Region {
 
     pub fn is_host_visible(&self) -> bool {
         self.kind().is_host_visible()
-            || self.rights.as_ref().is_some_and(|rights| rights.of(Party::Host) != Access::None)
+            || self.rights.as_ref().is_some_and(|rights| rights.of(Accessor::Host) != Access::None)
     }
 
     /// Returns whether only this process's kernels and transfers can write it, until it is shared.
@@ -163,7 +163,7 @@ impl Region {
     }
 
     pub(super) fn end(&self) -> u64 {
-        self.start() + self.reach
+        self.start() + self.padded_size
     }
 
     /// Tells the checks of a write that no kernel, copy or fill made.
@@ -185,7 +185,7 @@ impl Region {
             }
             let offset = |address: u64| (address.clamp(self.start(), self.end()) - self.start()) as usize;
             let fill = if is_dense { junk::write } else { junk::map };
-            for part in [0..offset(overwritten.start), offset(overwritten.end)..self.reach as usize] {
+            for part in [0..offset(overwritten.start), offset(overwritten.end)..self.padded_size as usize] {
                 // SAFETY: the backing is this long, and every user comes through here before it touches the bytes.
                 unsafe { fill(self.host(), part.start, part.len()) };
             }
@@ -196,25 +196,25 @@ impl Region {
     pub fn pin(self: Arc<Self>) -> Pin {
         self.prepare(0..0, false);
         // SAFETY: the pin holds the region, and drops the guard first.
-        let stillness = unsafe { &*std::ptr::from_ref(&self.stillness) };
-        Pin { _guard: stillness.read(), region: self }
+        let move_lock = unsafe { &*std::ptr::from_ref(&self.move_lock) };
+        Pin { _guard: move_lock.read(), region: self }
     }
 
     /// Moves device memory to where other processes can map it, the first time. Kernels and copies that use it
     /// pause meanwhile.
-    pub fn share(&self, notes: Notes) -> io::Result<&Shared> {
+    pub fn share(&self, metadata: Metadata) -> io::Result<&Shared> {
         assert_eq!(self.kind(), Kind::Device);
         self.prepare(0..0, false);
         loop {
             if let Some(shared) = self.shared.get() {
                 return Ok(shared);
             }
-            if let Some(_alone) = self.stillness.try_write_for(MOVE_PATIENCE)
+            if let Some(_alone) = self.move_lock.try_write_for(MOVE_TIMEOUT)
                 && self.shared.get().is_none()
             {
-                let shared = Shared::create(self.reach, Purpose::Allocation, notes)?;
+                let shared = Shared::create(self.padded_size, Purpose::Allocation, metadata)?;
                 // SAFETY: both are valid for the padded size, the new one is zeroed, and nobody has the region pinned.
-                unsafe { backing::copy_sparsely(shared.pointer(), self.host(), self.reach as usize) };
+                unsafe { backing::copy_sparsely(shared.pointer(), self.host(), self.padded_size as usize) };
                 self.host.store(shared.pointer(), Ordering::Release);
                 self.backing.discard();
                 _ = self.shared.set(shared);

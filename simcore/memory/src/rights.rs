@@ -20,26 +20,28 @@ pub enum Access {
 
 /// The host or a device, as a holder of memory and of access rights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Party {
+pub enum Accessor {
     Host,
     Device(u32),
 }
 
 /// What the host and each device may do with a mapping, or with all the allocations of a pool.
 #[derive(Debug, Default)]
-pub struct Rights(RwLock<BTreeMap<Party, Access>>);
+pub struct Rights(RwLock<BTreeMap<Accessor, Access>>);
 
 impl Rights {
-    pub fn full_for(parties: impl IntoIterator<Item = Party>) -> Arc<Self> {
-        Arc::new(Self(RwLock::new(parties.into_iter().map(|party| (party, Access::ReadWrite)).collect())))
+    pub fn full_for(accessors: impl IntoIterator<Item = Accessor>) -> Arc<Self> {
+        Arc::new(Self(RwLock::new(
+            accessors.into_iter().map(|accessor| (accessor, Access::ReadWrite)).collect(),
+        )))
     }
 
-    pub fn of(&self, party: Party) -> Access {
-        self.0.read().get(&party).copied().unwrap_or_default()
+    pub fn of(&self, accessor: Accessor) -> Access {
+        self.0.read().get(&accessor).copied().unwrap_or_default()
     }
 
-    pub fn set(&self, party: Party, access: Access) {
-        self.0.write().insert(party, access);
+    pub fn set(&self, accessor: Accessor, access: Access) {
+        self.0.write().insert(accessor, access);
     }
 
     pub(super) fn widest(&self) -> Access {
@@ -48,7 +50,7 @@ impl Rights {
 }
 
 /// Addresses that one device can use alike, and whose backing is contiguous.
-pub struct Reach {
+pub struct AccessibleRange {
     /// Holding this region keeps the backing of all the addresses alive.
     pub region: Arc<Region>,
     pub addresses: Range<u64>,
@@ -56,13 +58,13 @@ pub struct Reach {
 }
 
 impl Table {
-    fn access(&self, region: &Region, party: Party) -> Access {
+    fn access(&self, region: &Region, accessor: Accessor) -> Access {
         let owner = region.owner();
-        match (&region.rights, party) {
-            (Some(rights), _) => rights.of(party),
+        match (&region.rights, accessor) {
+            (Some(rights), _) => rights.of(accessor),
             _ if region.kind().is_host_visible() => region.copy_access(),
-            (_, Party::Host) => Access::None,
-            (_, Party::Device(device))
+            (_, Accessor::Host) => Access::None,
+            (_, Accessor::Device(device))
                 if device != owner.device
                     && owner.context != 0
                     && !self.peers.contains(&(device, owner.context)) =>
@@ -77,8 +79,8 @@ impl Table {
 
 impl Memory {
     /// Returns what the host, or a device's kernels, may do with a region.
-    pub fn access(&self, region: &Region, party: Party) -> Access {
-        self.table.read().access(region, party)
+    pub fn access(&self, region: &Region, accessor: Accessor) -> Access {
+        self.table.read().access(region, accessor)
     }
 
     /// Gives or takes a device's access to the memory of another device's context.
@@ -88,9 +90,9 @@ impl Memory {
     }
 
     /// Returns what a device's kernels can reach around `address`: its region, and the mappings that adjoin it.
-    pub fn reach(&self, address: u64, device: u32) -> Option<Reach> {
+    pub fn accessible_range(&self, address: u64, device: u32) -> Option<AccessibleRange> {
         let table = self.table.read();
-        let access_to = |region: &Region| table.access(region, Party::Device(device));
+        let access_to = |region: &Region| table.access(region, Accessor::Device(device));
         let region = table.find(address)?;
         let (access, mut addresses) = (access_to(region), region.start()..region.end());
         if region.kind() == Kind::Mapped {
@@ -105,7 +107,11 @@ impl Memory {
             }
         }
         let is_writable = access == Access::ReadWrite;
-        (access != Access::None).then(|| Reach { region: Arc::clone(region), addresses, is_writable })
+        (access != Access::None).then(|| AccessibleRange {
+            region: Arc::clone(region),
+            addresses,
+            is_writable,
+        })
     }
 
     /// Returns the region that `length` bytes at `address` start in, and what a copy may do with all of them. They may

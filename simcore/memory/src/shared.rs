@@ -26,21 +26,21 @@ pub enum Purpose {
 }
 
 /// What the maker of shared memory tells those who open it.
-pub type Notes = [u64; 4];
+pub type Metadata = [u64; 4];
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-struct Label {
+struct Header {
     magic: [u8; 8],
     id: u64,
     purpose: u64,
-    notes: Notes,
+    metadata: Metadata,
 }
 
 /// Names shared memory for as long as its maker keeps it. It has the size of the API's IPC handles.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Ticket {
+pub struct IpcHandle {
     magic: [u8; 8],
     id: u64,
     process: u32,
@@ -48,7 +48,7 @@ pub struct Ticket {
     _unused: [u64; 5],
 }
 
-impl Ticket {
+impl IpcHandle {
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -62,7 +62,7 @@ impl Ticket {
 pub struct Shared {
     pointer: *mut u8,
     length: usize,
-    label: Label,
+    header: Header,
     file: Option<File>,
 }
 
@@ -80,7 +80,7 @@ fn expect(condition: bool) -> io::Result<()> {
 }
 
 impl Shared {
-    fn map(length: u64, label: Label, file: Option<File>) -> io::Result<Self> {
+    fn map(length: u64, header: Header, file: Option<File>) -> io::Result<Self> {
         let (length, protection) = (length as usize, libc::PROT_READ | libc::PROT_WRITE);
         let (flags, descriptor, offset) = match &file {
             Some(file) => (0, file.as_raw_fd(), page_size() as i64),
@@ -93,37 +93,37 @@ impl Shared {
         if base == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Self { pointer: base.cast(), length, label, file })
+        Ok(Self { pointer: base.cast(), length, header, file })
     }
 
     /// Creates zeroed memory that stays in this process, and so takes no descriptor.
     pub fn private(length: u64) -> io::Result<Self> {
-        Self::map(length, Label::zeroed(), None)
+        Self::map(length, Header::zeroed(), None)
     }
 
     /// Creates zeroed memory that other processes can map too.
-    pub fn create(length: u64, purpose: Purpose, notes: Notes) -> io::Result<Self> {
+    pub fn create(length: u64, purpose: Purpose, metadata: Metadata) -> io::Result<Self> {
         let id = RandomState::new().hash_one(std::process::id());
-        let label = Label { magic: MAGIC, id, purpose: purpose as u64, notes };
+        let header = Header { magic: MAGIC, id, purpose: purpose as u64, metadata };
         let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
         // SAFETY: the name is a C string, and the new descriptor is nobody else's.
         let file = unsafe { File::from_raw_fd(checked(libc::memfd_create(NAME.as_ptr(), flags))?) };
         let total = length.checked_add(page_size()).filter(|&total| total <= i64::MAX as u64);
         file.set_len(total.ok_or(ErrorKind::OutOfMemory)?)?;
-        file.write_all_at(bytemuck::bytes_of(&label), 0)?;
+        file.write_all_at(bytemuck::bytes_of(&header), 0)?;
         // SAFETY: the call takes only integers.
         checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, SEALS) })?;
-        Self::map(length, label, Some(file))
+        Self::map(length, header, Some(file))
     }
 
     fn adopt(file: File, purpose: Purpose) -> io::Result<Self> {
         // SAFETY: the call takes only integers.
         let seals = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GET_SEALS) };
-        let (mut label, length) = (Label::zeroed(), file.metadata()?.len().saturating_sub(page_size()));
+        let (mut header, length) = (Header::zeroed(), file.metadata()?.len().saturating_sub(page_size()));
         expect(seals >= 0 && seals & SEALS == SEALS && length > 0)?;
-        file.read_exact_at(bytemuck::bytes_of_mut(&mut label), 0)?;
-        expect(label.magic == MAGIC && label.purpose == purpose as u64)?;
-        Self::map(length, label, Some(file))
+        file.read_exact_at(bytemuck::bytes_of_mut(&mut header), 0)?;
+        expect(header.magic == MAGIC && header.purpose == purpose as u64)?;
+        Self::map(length, header, Some(file))
     }
 
     /// Maps what [`Self::export`] gave. The descriptor remains the caller's.
@@ -134,15 +134,15 @@ impl Shared {
     }
 
     /// Maps what another process has made. The result keeps no descriptor.
-    pub fn open(ticket: &Ticket, purpose: Purpose) -> io::Result<Self> {
-        expect(ticket.magic == MAGIC)?;
-        let path = format!("/proc/{}/fd/{}", ticket.process, ticket.descriptor);
+    pub fn open(ipc_handle: &IpcHandle, purpose: Purpose) -> io::Result<Self> {
+        expect(ipc_handle.magic == MAGIC)?;
+        let path = format!("/proc/{}/fd/{}", ipc_handle.process, ipc_handle.descriptor);
         // The descriptor in a stale handle may by now be a pipe's or a device's, which opening would disturb.
         let target = fs::read_link(&path)?;
         expect(target.to_string_lossy().starts_with(&format!("/memfd:{}", NAME.to_string_lossy())))?;
         let mut shared = Self::adopt(File::options().read(true).write(true).open(path)?, purpose)?;
         shared.file = None;
-        expect(shared.id() == ticket.id).map(|()| shared)
+        expect(shared.id() == ipc_handle.id).map(|()| shared)
     }
 
     fn file(&self) -> io::Result<&File> {
@@ -154,18 +154,18 @@ impl Shared {
         Ok(self.file()?.try_clone()?.into())
     }
 
-    pub fn ticket(&self) -> io::Result<Ticket> {
+    pub fn ipc_handle(&self) -> io::Result<IpcHandle> {
         let (process, descriptor) = (std::process::id(), self.file()?.as_raw_fd());
-        Ok(Ticket { magic: MAGIC, id: self.id(), process, descriptor, _unused: [0; 5] })
+        Ok(IpcHandle { magic: MAGIC, id: self.id(), process, descriptor, _unused: [0; 5] })
     }
 
     /// Returns a random number, the same in every process.
     pub fn id(&self) -> u64 {
-        self.label.id
+        self.header.id
     }
 
-    pub fn notes(&self) -> Notes {
-        self.label.notes
+    pub fn metadata(&self) -> Metadata {
+        self.header.metadata
     }
 
     /// Returns a pointer that is aligned to a page, and valid for [`Self::length`] bytes.

@@ -1,3 +1,5 @@
+//! Tests the allocation, registration and description of regions.
+
 use super::*;
 
 const OWNER: Owner = Owner { device: 0, context: 1 };
@@ -10,15 +12,15 @@ fn allocate(memory: &Memory, size: u64, kind: Kind) -> Arc<Region> {
 fn every_kind_is_filled_aligned_and_found_up_to_its_reach() {
     let memory = Memory::new(1 << 30);
     for kind in [Kind::Device, Kind::Constant, Kind::Managed, Kind::Pinned] {
-        for (size, reach) in [(1, 512), (4004, 4096), (5_000_000, 5_000_192)] {
+        for (size, padded_size) in [(1, 512), (4004, 4096), (5_000_000, 5_000_192)] {
             let region = memory.allocate(size, 8192, kind, OWNER).unwrap();
             let start = region.start();
-            assert_eq!((region.size(), region.reach()), (size, reach));
+            assert_eq!((region.size(), region.padded_size()), (size, padded_size));
             assert_eq!((start % 8192, region.host() as u64 % 64), (0, 0));
             assert_eq!(region.host() as u64 == start, kind.is_host_visible());
             assert_eq!(start > CONSTANT_RANGE.start && start < CONSTANT_RANGE.end, kind == Kind::Constant);
-            assert_eq!(memory.find(start + reach - 1).unwrap().id(), region.id());
-            assert!(memory.find(start + reach).is_none() && memory.find(start - 1).is_none());
+            assert_eq!(memory.find(start + padded_size - 1).unwrap().id(), region.id());
+            assert!(memory.find(start + padded_size).is_none() && memory.find(start - 1).is_none());
             let mut bytes = vec![1; size as usize];
             memory.read(start, &mut bytes).unwrap();
             assert!(bytes.iter().all(|&byte| (byte == 0) != (kind == Kind::Device)));
@@ -85,7 +87,7 @@ fn registering_refuses_overlaps_and_unusable_memory() {
     let host = buffer.as_mut_ptr();
     // SAFETY: `buffer` outlives every use of `memory`, and the other ranges are refused.
     unsafe {
-        assert_eq!(memory.register(host.add(10), 50, OWNER, Access::ReadWrite).unwrap().reach(), 50);
+        assert_eq!(memory.register(host.add(10), 50, OWNER, Access::ReadWrite).unwrap().padded_size(), 50);
         assert_eq!(
             memory.register(host, 11, OWNER, Access::ReadWrite).unwrap_err(),
             MemoryError::Overlaps(Kind::Registered)

@@ -9,16 +9,16 @@ pub(super) struct Zone {
     gap: u64,
     next: u64,
     /// The next allocation alone tries this address first.
-    aim: Option<u64>,
+    hint: Option<u64>,
 }
 
 impl Zone {
     pub(super) fn new(range: Range<u64>, gap: u64) -> Self {
-        Self { next: range.start, range, gap, aim: None }
+        Self { next: range.start, range, gap, hint: None }
     }
 
-    pub(super) fn aim_at(&mut self, address: u64) {
-        self.aim = address.checked_sub(self.gap).filter(|cursor| self.range.contains(cursor));
+    pub(super) fn hint_at(&mut self, address: u64) {
+        self.hint = address.checked_sub(self.gap).filter(|cursor| self.range.contains(cursor));
     }
 
     /// Leaves the addresses before this one to allocations that ask for them with a hint.
@@ -35,8 +35,8 @@ impl Zone {
         align: u64,
         last_end_before: impl Fn(u64) -> Option<u64>,
     ) -> Option<u64> {
-        let aim = self.aim.take();
-        for mut cursor in aim.into_iter().chain([self.next, self.range.start]) {
+        let hint = self.hint.take();
+        for mut cursor in hint.into_iter().chain([self.next, self.range.start]) {
             loop {
                 let start = (cursor + self.gap).checked_next_multiple_of(align)?;
                 let end = start.checked_add(length)?;
@@ -46,7 +46,7 @@ impl Zone {
                 match last_end_before(end + self.gap) {
                     Some(obstacle) if obstacle > cursor => cursor = obstacle,
                     _ => {
-                        self.next = if aim.is_some() { self.next.max(end) } else { end };
+                        self.next = if hint.is_some() { self.next.max(end) } else { end };
                         return Some(start);
                     }
                 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use memory::{Kind, Reach, Region, is_device_address};
+use memory::{AccessibleRange, Kind, Region, is_device_address};
 use trace::Writer;
 use trace::event::{self, Data};
 
@@ -37,7 +37,7 @@ fn store(
 ) -> Data {
     writer.data(addresses.end - addresses.start, |offset, piece| {
         let pin = Arc::clone(region).pin();
-        // SAFETY: the range came with the region from `Memory::reach`, so the region holds its backing.
+        // SAFETY: the range came with the region from `Memory::accessible_range`, so the region holds its backing.
         unsafe { pin.backing_of(addresses.start + offset).copy_to(piece.as_mut_ptr(), piece.len()) };
         inspect(piece);
     })
@@ -52,12 +52,15 @@ impl Capture {
         (self.last_region, self.workspace) = (state.memory.last_id(), state.workspace);
         let variables = (kernel.variables)().into_iter().map(|(_, address)| address);
         for address in words(&state.launch.params).chain(variables) {
-            state.memory.reach(address, state.device).inspect(|reach| self.add(writer, state, reach));
+            state
+                .memory
+                .accessible_range(address, state.device)
+                .inspect(|range| self.add(writer, state, range));
         }
     }
 
     /// Adds memory that has not been written yet, and all that it seems to point to.
-    pub fn add(&mut self, writer: &Writer, state: LaunchState<'_>, first: &Reach) {
+    pub fn add(&mut self, writer: &Writer, state: LaunchState<'_>, first: &AccessibleRange) {
         let mut found = Vec::new();
         self.claim(first, &mut found);
         while let Some(start) = found.pop() {
@@ -67,10 +70,10 @@ impl Capture {
             let before = store(writer, &region, &addresses, |piece| {
                 for word in words(piece).filter(|&word| is_device_address(word)) {
                     if !last.contains(&word)
-                        && let Some(reach) = state.memory.reach(word, state.device)
+                        && let Some(range) = state.memory.accessible_range(word, state.device)
                     {
-                        self.claim(&reach, &mut found);
-                        last = reach.addresses;
+                        self.claim(&range, &mut found);
+                        last = range.addresses;
                     }
                 }
             });
@@ -78,7 +81,7 @@ impl Capture {
         }
     }
 
-    fn claim(&mut self, Reach { region, addresses, .. }: &Reach, found: &mut Vec<u64>) {
+    fn claim(&mut self, AccessibleRange { region, addresses, .. }: &AccessibleRange, found: &mut Vec<u64>) {
         let is_own = region.id() > self.last_region || region.start() == self.workspace;
         if !is_own && !self.buffers.contains_key(&addresses.start) {
             let end =

@@ -1,23 +1,23 @@
 //! Records a trace: the work in streams, and what each launch's probes count and log. docs/tracing.md says what is
 //! kept, and docs/architecture.md how.
 
+mod buffer;
 mod capture;
 mod cost;
 mod order;
 mod recording;
-mod sheet;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+pub use buffer::TraceBuffer;
 use launch::{KernelInfo, StreamInfo};
 use memory::{Buffer, Kind, Listener, Region};
 pub use order::{Frontier, Order};
 use parking_lot::{Mutex, MutexGuard};
 pub use recording::{KernelFacts, LaunchState, Recording};
-pub use sheet::Sheet;
 use trace::Writer;
 use trace::event::{self, Allocation, Detail, Done, Event, MemoryKind, Side, Task, Work};
 
@@ -45,7 +45,7 @@ pub struct Recorder {
 }
 
 /// A task that is in the trace, and has not ended.
-pub struct Ticket {
+pub struct TracedTask {
     recorder: Arc<Recorder>,
     id: u64,
     ranges: Vec<String>,
@@ -78,7 +78,7 @@ impl Recorder {
     }
 
     /// Returns the named ranges of new work, or `None` if it is not to be traced. A kernel's child is in those of its parent.
-    pub fn admit(&self, parent: Option<&Ticket>) -> Option<Vec<String>> {
+    pub fn admit(&self, parent: Option<&TracedTask>) -> Option<Vec<String>> {
         let ranges = || parent.map_or_else(self.config.ranges, |parent| Some(parent.ranges.clone()));
         self.writer().is_open().then(ranges)?
     }
@@ -90,13 +90,13 @@ impl Recorder {
     /// Adds to the trace a task for which [`Self::admit`] has returned these ranges.
     pub fn queue(
         self: &Arc<Self>,
-        line: StreamInfo,
-        parent: Option<&Ticket>,
+        stream: StreamInfo,
+        parent: Option<&TracedTask>,
         ranges: Vec<String>,
         work: Work,
-    ) -> Ticket {
-        let (id, after) = self.order().add(line, parent.map(|parent| parent.id));
-        let (StreamInfo { device, stream, .. }, queued) = (line, self.writer().now());
+    ) -> TracedTask {
+        let (id, after) = self.order().add(stream, parent.map(|parent| parent.id));
+        let (StreamInfo { device, id: stream, .. }, queued) = (stream, self.writer().now());
         self.writer().event(&Event::Task(Task {
             id,
             device,
@@ -106,22 +106,22 @@ impl Recorder {
             ranges: ranges.clone(),
             work,
         }));
-        Ticket { recorder: Arc::clone(self), id, ranges }
+        TracedTask { recorder: Arc::clone(self), id, ranges }
     }
 }
 
-impl Ticket {
+impl TracedTask {
     fn done(&self, start: Instant) -> Done {
         let writer = self.recorder.writer();
         Done { task: self.id, start: writer.time(start), end: writer.now(), ..Done::default() }
     }
 
     /// Does work, and records its start and end if it is traced.
-    pub fn time(ticket: Option<Self>, work: impl FnOnce()) {
-        let started = ticket.map(|ticket| (ticket, Instant::now()));
+    pub fn time(traced: Option<Self>, work: impl FnOnce()) {
+        let started = traced.map(|traced| (traced, Instant::now()));
         work();
-        if let Some((ticket, start)) = started {
-            ticket.recorder.writer().event(&Event::Done(ticket.done(start)));
+        if let Some((traced, start)) = started {
+            traced.recorder.writer().event(&Event::Done(traced.done(start)));
         }
     }
 }

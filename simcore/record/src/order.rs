@@ -33,33 +33,33 @@ pub struct Order {
 
 impl Order {
     /// Returns what new work in a stream waits for.
-    pub fn frontier(&mut self, line: StreamInfo) -> &mut Frontier {
-        let Streams { legacy, blocking, others } = self.by_context.entry(line.context).or_default();
-        match line.kind {
+    pub fn frontier(&mut self, stream: StreamInfo) -> &mut Frontier {
+        let Streams { legacy, blocking, others } = self.by_context.entry(stream.context).or_default();
+        match stream.kind {
             StreamKind::Legacy => {
                 blocking.drain().for_each(|(_, frontier)| legacy.merge(&frontier));
                 legacy
             }
-            StreamKind::Blocking => blocking.entry(line.stream).or_insert_with(|| legacy.clone()),
-            StreamKind::NonBlocking | StreamKind::Internal => others.entry(line.stream).or_default(),
+            StreamKind::Blocking => blocking.entry(stream.id).or_insert_with(|| legacy.clone()),
+            StreamKind::NonBlocking | StreamKind::Internal => others.entry(stream.id).or_default(),
         }
     }
 
-    pub fn follow_context(&mut self, line: StreamInfo) {
-        let Streams { legacy, blocking, others } = self.by_context.entry(line.context).or_default();
+    pub fn follow_context(&mut self, stream: StreamInfo) {
+        let Streams { legacy, blocking, others } = self.by_context.entry(stream.context).or_default();
         let mut all = legacy.clone();
         blocking.values().chain(others.values()).for_each(|frontier| all.merge(frontier));
-        self.frontier(line).merge(&all);
+        self.frontier(stream).merge(&all);
     }
 
     /// Gives a new task's id, and the tasks that it waits for. A kernel's child has no place of its own in the stream.
-    pub fn add(&mut self, line: StreamInfo, parent: Option<u64>) -> (u64, Vec<u64>) {
+    pub fn add(&mut self, stream: StreamInfo, parent: Option<u64>) -> (u64, Vec<u64>) {
         let id = self.tasks;
         self.tasks += 1;
         if let Some(parent) = parent {
             return (id, vec![parent]);
         }
-        let before = std::mem::replace(self.frontier(line), Frontier([(line.stream, id)].into()));
+        let before = std::mem::replace(self.frontier(stream), Frontier([(stream.id, id)].into()));
         (id, before.0.into_values().collect())
     }
 }

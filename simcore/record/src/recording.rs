@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use ir::WARP;
 use launch::{Dim3, KernelInfo, Launch, Machine};
-use memory::{Memory, Reach};
+use memory::{AccessibleRange, Memory};
 use parking_lot::Mutex;
 use profile::{Attribute, Profile};
 use trace::event::{self, Done, Event};
 
 use super::capture::Capture;
-use super::{Recorder, Sheet, Ticket};
+use super::{Recorder, TraceBuffer, TracedTask};
 
 /// Logs are compressed and written once a worker has this much.
 const BATCH_BYTES: usize = 256 << 10;
@@ -40,13 +40,13 @@ pub struct LaunchState<'a> {
 }
 
 pub struct Recording {
-    pub ticket: Ticket,
+    pub traced: TracedTask,
     kernel: KernelFacts,
     number: u64,
     started: OnceLock<Instant>,
     /// The buffers that no worker is using.
     #[expect(clippy::vec_box, reason = "they are large, and are lent")]
-    sheets: Mutex<Vec<Box<Sheet>>>,
+    buffers: Mutex<Vec<Box<TraceBuffer>>>,
     capture: Option<Mutex<Capture>>,
 }
 
@@ -83,49 +83,49 @@ impl Recorder {
 }
 
 impl Recording {
-    pub fn new(ticket: Ticket, kernel: KernelFacts, number: u64) -> Self {
-        let capture = ticket.recorder.config.captures.then(Mutex::default);
-        Self { ticket, kernel, number, started: OnceLock::new(), sheets: Mutex::default(), capture }
+    pub fn new(traced: TracedTask, kernel: KernelFacts, number: u64) -> Self {
+        let capture = traced.recorder.config.captures.then(Mutex::default);
+        Self { traced, kernel, number, started: OnceLock::new(), buffers: Mutex::default(), capture }
     }
 
     fn recorder(&self) -> &Arc<Recorder> {
-        &self.ticket.recorder
+        &self.traced.recorder
     }
 
     /// Gives a worker a buffer for one time slice.
-    pub fn lend(&self, state: LaunchState<'_>) -> Box<Sheet> {
+    pub fn acquire_buffer(&self, state: LaunchState<'_>) -> Box<TraceBuffer> {
         self.started.get_or_init(|| {
             self.capture
                 .as_ref()
                 .inspect(|capture| capture.lock().start(self.recorder().writer(), state, &self.kernel));
             Instant::now()
         });
-        let fresh = || Box::new(Sheet::new(self.kernel.sites, self.recorder().config.detail));
-        self.sheets.lock().pop().unwrap_or_else(fresh)
+        let fresh = || Box::new(TraceBuffer::new(self.kernel.sites, self.recorder().config.detail));
+        self.buffers.lock().pop().unwrap_or_else(fresh)
     }
 
-    pub fn take_back(&self, mut sheet: Box<Sheet>) {
-        if sheet.batch.bytes() >= BATCH_BYTES {
-            self.recorder().writer().logs(self.number, &mut sheet.batch);
+    pub fn release_buffer(&self, mut buffer: Box<TraceBuffer>) {
+        if buffer.batch.bytes() >= BATCH_BYTES {
+            self.recorder().writer().logs(self.number, &mut buffer.batch);
         }
-        self.sheets.lock().push(sheet);
+        self.buffers.lock().push(buffer);
     }
 
     /// Captures memory that the launch is about to use, if captures are on.
-    pub fn reach(&self, reach: &Reach, state: LaunchState<'_>) {
-        self.capture.as_ref().inspect(|capture| capture.lock().add(self.recorder().writer(), state, reach));
+    pub fn will_access(&self, range: &AccessibleRange, state: LaunchState<'_>) {
+        self.capture.as_ref().inspect(|capture| capture.lock().add(self.recorder().writer(), state, range));
     }
 
     /// Writes the end of the launch. All buffers must have been released.
     pub fn finish(&self, state: LaunchState<'_>, fault: Option<String>, has_children: bool) {
-        let (writer, mut sheets) = (self.recorder().writer(), std::mem::take(&mut *self.sheets.lock()));
-        let done = self.ticket.done(*self.started.get_or_init(Instant::now));
-        sheets.iter_mut().for_each(|sheet| writer.logs(self.number, &mut sheet.batch));
+        let (writer, mut buffers) = (self.recorder().writer(), std::mem::take(&mut *self.buffers.lock()));
+        let done = self.traced.done(*self.started.get_or_init(Instant::now));
+        buffers.iter_mut().for_each(|buffer| writer.logs(self.number, &mut buffer.batch));
         if let Some(capture) = &self.capture {
             let capture =
                 std::mem::take(&mut *capture.lock()).finish(writer, state, &self.kernel, has_children);
             writer.event(&Event::Capture(event::Capture { task: done.task, ..capture }));
         }
-        writer.event(&Event::Done(Done { fault, tallies: Sheet::tallies(&mut sheets), ..done }));
+        writer.event(&Event::Done(Done { fault, tallies: TraceBuffer::tallies(&mut buffers), ..done }));
     }
 }

@@ -10,7 +10,7 @@ use crate::half::{Halves, sum};
 pub trait UpdateBinder {
     type Output;
 
-    /// The function gets the old value of `BYTES` bytes, the two operands, whose high bits mean nothing, and whether the
+    /// Takes a function that gets the old value of `BYTES` bytes, the two operands, whose high bits mean nothing, and whether the
     /// memory is shared.
     fn update<const BYTES: usize>(
         function: impl Fn(u128, u128, u128, bool) -> u128 + Send + Sync + 'static,

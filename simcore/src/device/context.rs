@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use check::Order;
+use check::StreamClock;
 use exec::{FaultKind, Resources};
 use launch::Machine;
 use strum::{EnumCount, FromRepr};
@@ -82,9 +82,9 @@ impl Context {
     }
 
     /// Tells the checks that the host knows this work to be done.
-    pub(super) fn host_saw(&self, order: Option<&Order>) {
+    pub(super) fn host_synchronized(&self, order: Option<&StreamClock>) {
         if let Some((checker, order)) = self.scheduler.checker().zip(order) {
-            checker.timeline().host_saw(order);
+            checker.timeline().host_synchronized(order);
         }
     }
 
@@ -92,7 +92,7 @@ impl Context {
     pub fn synchronize(&self) -> Result<(), FaultKind> {
         let order = self.scheduler.checker().map(|checker| checker.timeline().all_in(self.key()));
         self.scheduler.wait_all(&self.scheduler.pending_in(self), None);
-        self.host_saw(order.as_ref());
+        self.host_synchronized(order.as_ref());
         self.check()
     }
 

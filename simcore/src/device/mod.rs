@@ -1,8 +1,8 @@
 //! Models the device as the host sees it: its contexts, and the streams that order its work.
 
 mod context;
+mod host_memory;
 mod queue;
-mod room;
 mod scheduler;
 mod stream;
 #[cfg(test)]

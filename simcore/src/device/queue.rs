@@ -32,7 +32,7 @@ impl Marker {
 }
 
 /// A launch, shared by the workers that run it.
-pub(super) struct Run {
+pub(super) struct QueuedLaunch {
     pub grid: Grid,
     pub number: u64,
     pub kernel: Arc<Kernel>,
@@ -53,11 +53,11 @@ pub(super) enum Work {
     /// A mark takes no time and no thread. It notes when it was reached, if asked to.
     Mark(Option<Arc<OnceLock<Instant>>>),
     Kernel {
-        run: Arc<Run>,
+        run: Arc<QueuedLaunch>,
         /// The workers for which the grid has nothing more.
-        dismissed: Vec<usize>,
+        finished_workers: Vec<usize>,
         /// Whether every worker that the grid can use has been woken.
-        advertised: bool,
+        workers_woken: bool,
     },
     /// A copy or the like, for one worker.
     Device(Task),
@@ -94,7 +94,7 @@ impl Queue {
         let failed = self.stream.context.check().is_err();
         let job = match self.ready()? {
             Work::Kernel { run, .. } if failed && run.started.get().is_none() => return None,
-            Work::Kernel { run, dismissed, .. } if !dismissed.contains(&worker) => {
+            Work::Kernel { run, finished_workers, .. } if !finished_workers.contains(&worker) => {
                 run.started.get_or_init(Instant::now);
                 Job::Step(Arc::clone(run))
             }
@@ -109,7 +109,7 @@ impl Queue {
 }
 
 pub(super) enum Job {
-    Step(Arc<Run>),
+    Step(Arc<QueuedLaunch>),
     Task(Task),
     Steps(Steps),
 }
@@ -163,7 +163,7 @@ impl Queues {
     }
 
     /// Puts the children of a kernel that has ended in its place. It counts as done when they are.
-    pub fn adopt(&mut self, stream: u64, children: Vec<Work>) {
+    pub fn replace_with_children(&mut self, stream: u64, children: Vec<Work>) {
         let Some(Queue { entries, .. }) = self.by_stream.get_mut(&stream) else { return };
         let entry = |work, is_child| Entry { after: Vec::new(), work, is_child };
         if entries.pop_front().is_some_and(|parent| !parent.is_child) {
@@ -173,14 +173,14 @@ impl Queues {
     }
 
     /// Gives a stream's first entry more to do, once `after` is reached.
-    pub fn prolong(&mut self, stream: u64, steps: Steps, after: Option<Marker>) {
+    pub fn requeue(&mut self, stream: u64, steps: Steps, after: Option<Marker>) {
         if let Some(entry) = self.by_stream.get_mut(&stream).and_then(|queue| queue.entries.front_mut()) {
             (entry.after, entry.work) = (after.into_iter().collect(), Work::Steps(steps));
         }
     }
 
     /// Completes all that needs no thread: marks, and the kernels that a fault has made pointless.
-    pub fn settle(&mut self) {
+    pub fn complete_ready(&mut self) {
         while let Some(stream) = self.by_stream.values_mut().find_map(|queue| {
             let failed = queue.stream.context.check().is_err();
             match queue.ready()? {
@@ -200,7 +200,7 @@ impl Queues {
     }
 
     /// Returns the stream's first entry, if that is still `run`.
-    pub fn entry_of(&mut self, stream: u64, run: &Arc<Run>) -> Option<&mut Work> {
+    pub fn entry_of(&mut self, stream: u64, run: &Arc<QueuedLaunch>) -> Option<&mut Work> {
         let work = &mut self.by_stream.get_mut(&stream)?.entries.front_mut()?.work;
         matches!(work, Work::Kernel { run: first, .. } if Arc::ptr_eq(first, run)).then_some(work)
     }

@@ -15,7 +15,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use record::Recorder;
 
-use super::queue::{Job, Marker, Queues, Run, Work};
+use super::queue::{Job, Marker, QueuedLaunch, Queues, Work};
 use super::{Context, Next, Stream, StreamError, StreamKind};
 use crate::module::Kernel;
 
@@ -188,31 +188,31 @@ impl Scheduler {
 
     /// Completes the entries that need no thread, and wakes threads for those that have become ready. It must follow any change to the queues. `looking` workers are about to look for work anyway.
     fn dispatch(self: &Arc<Self>, state: &mut State, looking: usize) {
-        state.queues.settle();
+        state.queues.complete_ready();
         if std::mem::take(&mut state.queues.waiter_due) {
             self.progress.notify_all();
         }
         let mut wanted = 0;
         for work in state.queues.ready() {
             match work {
-                Work::Kernel { run, advertised, .. } if run.started.get().is_none() => {
+                Work::Kernel { run, workers_woken, .. } if run.started.get().is_none() => {
                     let threads = run.grid_size.volume().saturating_mul(run.block_size.volume());
-                    *advertised = threads >= THREADS_WORTH_SHARING;
-                    wanted += if *advertised { self.workers_for(run) } else { 1 };
+                    *workers_woken = threads >= THREADS_WORTH_SHARING;
+                    wanted += if *workers_woken { self.workers_for(run) } else { 1 };
                 }
                 Work::Device(_) | Work::Steps(_) => wanted += 1,
                 Work::Host(_) => _ = self.host_work.notify_one(),
                 _ => {}
             }
         }
-        self.call_workers(state, wanted.min(self.host_threads()).saturating_sub(looking));
+        self.wake_workers(state, wanted.min(self.host_threads()).saturating_sub(looking));
     }
 
-    fn workers_for(&self, run: &Run) -> usize {
+    fn workers_for(&self, run: &QueuedLaunch) -> usize {
         run.grid.width().min(self.host_threads() as u64) as usize
     }
 
-    fn call_workers(self: &Arc<Self>, state: &mut State, count: usize) {
+    fn wake_workers(self: &Arc<Self>, state: &mut State, count: usize) {
         for _ in 0..count {
             if std::mem::take(&mut state.worker_spinning) {
                 self.calls.fetch_add(1, Relaxed);
@@ -248,23 +248,23 @@ impl Scheduler {
                 Job::Steps(mut steps) => {
                     let next = MutexGuard::unlocked(&mut state, || {
                         let next = steps(stream.context.check().err());
-                        pace(&mut stalls, matches!(next, Next::Poll));
+                        back_off(&mut stalls, matches!(next, Next::Poll));
                         next
                     });
                     match next {
                         Next::Done => MutexGuard::unlocked(&mut state, || drop(steps)),
-                        Next::Poll => state.queues.prolong(stream.id(), steps, None),
+                        Next::Poll => state.queues.requeue(stream.id(), steps, None),
                         Next::After(ref event) => {
-                            state.queues.prolong(stream.id(), steps, Some(event.marker.clone()))
+                            state.queues.requeue(stream.id(), steps, Some(event.marker.clone()))
                         }
                     }
                     matches!(next, Next::Done)
                 }
                 Job::Step(run) => {
-                    let turn = MutexGuard::unlocked(&mut state, || {
-                        self.take_turn(&stream, &run, &mut worker, &mut stalls)
+                    let result = MutexGuard::unlocked(&mut state, || {
+                        self.run_slice(&stream, &run, &mut worker, &mut stalls)
                     });
-                    self.after_turn(&mut state, stream.id(), &run, turn, index)
+                    self.after_slice(&mut state, stream.id(), &run, result, index)
                 }
             };
             if done {
@@ -297,11 +297,17 @@ impl Scheduler {
     }
 
     /// Runs one time slice of a launch.
-    fn take_turn(&self, stream: &Stream, run: &Run, worker: &mut Worker, stalls: &mut u32) -> Turn {
+    fn run_slice(
+        &self,
+        stream: &Stream,
+        run: &QueuedLaunch,
+        worker: &mut Worker,
+        stalls: &mut u32,
+    ) -> SliceResult {
         let (context, mut children) = (&stream.context, Vec::new());
         run.task.as_ref().inspect(|task| task.start());
         let outcome = match catch_unwind(AssertUnwindSafe(|| run.grid.step(worker))) {
-            Ok(Step::Idle) => return Turn::Leave,
+            Ok(Step::Idle) => return SliceResult::Leave,
             Ok(Step::Finished(mut outcome)) => {
                 outcome.fault.take_if(|fault| context.fault.set(fault.kind).is_err());
                 if context.check().is_ok() {
@@ -315,8 +321,8 @@ impl Scheduler {
                 if overdue || context.check().is_err() {
                     run.grid.cancel();
                 }
-                pace(stalls, matches!(step, Step::Stalled));
-                return Turn::Again;
+                back_off(stalls, matches!(step, Step::Stalled));
+                return SliceResult::Again;
             }
             Err(_) => {
                 _ = context.fault.set(FaultKind::Unsupported);
@@ -334,31 +340,32 @@ impl Scheduler {
             block: run.block_size,
             outcome,
         });
-        Turn::Ended(children)
+        SliceResult::Ended(children)
     }
 
     /// Records the result of a time slice, and returns whether the stream's first entry is now done.
-    fn after_turn(
+    fn after_slice(
         self: &Arc<Self>,
         state: &mut State,
         stream: u64,
-        run: &Arc<Run>,
-        turn: Turn,
+        run: &Arc<QueuedLaunch>,
+        result: SliceResult,
         index: usize,
     ) -> bool {
-        let Some(Work::Kernel { dismissed, advertised, .. }) = state.queues.entry_of(stream, run) else {
+        let Some(Work::Kernel { finished_workers, workers_woken, .. }) = state.queues.entry_of(stream, run)
+        else {
             return false;
         };
-        match turn {
-            Turn::Leave => dismissed.push(index),
-            Turn::Again if !*advertised => {
-                *advertised = true;
-                self.call_workers(state, self.workers_for(run).saturating_sub(1));
+        match result {
+            SliceResult::Leave => finished_workers.push(index),
+            SliceResult::Again if !*workers_woken => {
+                *workers_woken = true;
+                self.wake_workers(state, self.workers_for(run).saturating_sub(1));
             }
-            Turn::Again => {}
-            Turn::Ended(children) if children.is_empty() => return true,
-            Turn::Ended(children) => {
-                state.queues.adopt(stream, children);
+            SliceResult::Again => {}
+            SliceResult::Ended(children) if children.is_empty() => return true,
+            SliceResult::Ended(children) => {
+                state.queues.replace_with_children(stream, children);
                 self.dispatch(state, 1);
             }
         }
@@ -380,7 +387,7 @@ impl Scheduler {
 }
 
 /// What a worker should do about a launch after one step of it.
-enum Turn {
+enum SliceResult {
     Again,
     Leave,
     /// The launch has ended, and has queued this work.
@@ -388,7 +395,7 @@ enum Turn {
 }
 
 /// Counts the steps in a row that only waited, and gives up the core more readily the more there are.
-fn pace(stalls: &mut u32, stalled: bool) {
+fn back_off(stalls: &mut u32, stalled: bool) {
     *stalls = if stalled { stalls.saturating_add(1) } else { 0 };
     match *stalls {
         0 => {}

@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use check::{Checker, Order};
+use check::{Checker, StreamClock};
 use exec::{Child, FaultKind, Grid};
 use launch::{Launch, StreamInfo, StreamKind};
 use memory::Region;
-use record::{Frontier, Recorder, Recording, Ticket};
+use record::{Frontier, Recorder, Recording, TracedTask};
 use trace::event;
 
-use super::queue::{Marker, Run, Work};
+use super::queue::{Marker, QueuedLaunch, Work};
 use super::{Buffer, Context, Place, Shape};
 use crate::module::Kernel;
 
@@ -86,7 +86,9 @@ impl Stream {
         launch: Launch,
         resident_blocks: u32,
     ) -> Result<(), StreamError> {
-        if let Some(bytes) = super::room::shortage(&kernel, &launch, self.context.scheduler.host_threads()) {
+        if let Some(bytes) =
+            super::host_memory::shortage(&kernel, &launch, self.context.scheduler.host_threads())
+        {
             return Err(StreamError::NoRoom(bytes));
         }
         if !self.context.holds_stacks(kernel.info.local_bytes.into()) {
@@ -99,7 +101,7 @@ impl Stream {
 
     pub(super) fn info(&self) -> StreamInfo {
         let (context, device) = (self.context.key(), self.context.resources.device());
-        StreamInfo { stream: self.id, kind: self.kind, context, device }
+        StreamInfo { id: self.id, kind: self.kind, context, device }
     }
 
     pub(super) fn checker(&self) -> Option<&Arc<Checker>> {
@@ -111,19 +113,19 @@ impl Stream {
     }
 
     /// Puts new work into the trace, if there is one and it is wanted there. `describe` may still leave it out.
-    pub(super) fn ticket(
+    pub(super) fn traced(
         &self,
-        parent: Option<&Run>,
+        parent: Option<&QueuedLaunch>,
         describe: impl FnOnce(&Recorder) -> Option<event::Work>,
-    ) -> Option<Ticket> {
+    ) -> Option<TracedTask> {
         let (recorder, parent) =
-            (self.recorder()?, parent.and_then(|run| Some(&run.grid.recording()?.ticket)));
+            (self.recorder()?, parent.and_then(|run| Some(&run.grid.recording()?.traced)));
         let ranges = recorder.admit(parent)?;
         Some(recorder.queue(self.info(), parent, ranges, describe(recorder)?))
     }
 
     /// Orders the stream after `other` in the checks' timeline, and returns the clock that new work in it then has.
-    pub(super) fn order_after(&self, other: Option<&Order>) -> Option<Order> {
+    pub(super) fn order_after(&self, other: Option<&StreamClock>) -> Option<StreamClock> {
         self.checker().map(|checker| checker.timeline().follow(self.info(), other))
     }
 
@@ -132,7 +134,7 @@ impl Stream {
         kernel: Arc<Kernel>,
         launch: Launch,
         resident_blocks: u32,
-        parent: Option<&Run>,
+        parent: Option<&QueuedLaunch>,
     ) -> Work {
         let context = &self.context;
         let (machine, resources) = (context.next_machine(resident_blocks), Arc::clone(&context.resources));
@@ -145,10 +147,10 @@ impl Stream {
         let is_checked = self.checker().is_some_and(|checker| checker.selects(&kernel.info, number));
         let mut instrumented = is_checked.then(|| instrument(true, self.recorder().is_some())).flatten();
         let plan = self.checker().map(|checker| {
-            let subject = instrumented.and_then(|kernel| kernel.subject.as_ref());
-            checker.plan_launch(self.info(), parent.and_then(|run| run.task.as_deref()), subject, &launch)
+            let checked = instrumented.and_then(|kernel| kernel.checked.as_ref());
+            checker.plan_launch(self.info(), parent.and_then(|run| run.task.as_deref()), checked, &launch)
         });
-        let ticket = self.ticket(parent, |recorder| {
+        let traced = self.traced(parent, |recorder| {
             let probed = recorder
                 .selects(&kernel.info, number)
                 .then(|| instrumented.or_else(|| instrument(false, true)))??;
@@ -163,7 +165,7 @@ impl Stream {
             )))
         });
         let recording =
-            ticket.zip(instrumented).map(|(ticket, probed)| Recording::new(ticket, probed.facts(), number));
+            traced.zip(instrumented).map(|(traced, probed)| Recording::new(traced, probed.facts(), number));
         let (code, (oversight, task)) =
             (instrumented.map_or(&kernel.plain, |kernel| &kernel.code), plan.unzip());
         let profile = Arc::clone(&context.profile);
@@ -177,11 +179,12 @@ impl Stream {
             recording,
         );
         refusal.inspect(|error| grid.refuse(&error.to_string()));
-        let run = Run { number, grid_size, block_size, grid, kernel, started: OnceLock::new(), task };
-        Work::Kernel { run: Arc::new(run), dismissed: Vec::new(), advertised: false }
+        let run =
+            QueuedLaunch { number, grid_size, block_size, grid, kernel, started: OnceLock::new(), task };
+        Work::Kernel { run: Arc::new(run), finished_workers: Vec::new(), workers_woken: false }
     }
 
-    pub(super) fn child_work(&self, child: Child, parent: &Run) -> Work {
+    pub(super) fn child_work(&self, child: Child, parent: &QueuedLaunch) -> Work {
         let parent = Some(parent);
         let buffer = |address, bytes| {
             Buffer::allocated(
@@ -232,11 +235,12 @@ impl Stream {
     ) -> Result<(), StreamError> {
         // The checks cannot see what such a task waits for, or what it queues.
         let checker = self.checker().cloned();
-        let concede = move || _ = checker.as_ref().inspect(|checker| checker.timeline().concede_started());
+        let assume_ordered =
+            move || _ = checker.as_ref().inspect(|checker| checker.timeline().assume_started_ordered());
         let steps = move |fault| {
-            concede();
+            assume_ordered();
             let next = steps(fault);
-            concede();
+            assume_ordered();
             next
         };
         self.submit(Work::Steps(Box::new(steps)), None).map(drop)
@@ -248,10 +252,10 @@ impl Stream {
         task: impl FnOnce(Option<FaultKind>) + Send + 'static,
     ) -> Result<(), StreamError> {
         let (context, order) = (Arc::clone(&self.context), self.order_after(None));
-        let ticket = self.ticket(None, |_| Some(event::Work::HostFunction));
+        let traced = self.traced(None, |_| Some(event::Work::HostFunction));
         let task = move |fault| {
-            context.host_saw(order.as_ref());
-            Ticket::time(ticket, || task(fault));
+            context.host_synchronized(order.as_ref());
+            TracedTask::time(traced, || task(fault));
         };
         self.submit(Work::Host(Box::new(task)), None).map(drop)
     }
@@ -285,14 +289,14 @@ impl Stream {
     pub fn is_idle(self: &Arc<Self>) -> Result<bool, FaultKind> {
         let order = self.order_after(None);
         let idle = self.outstanding().iter().all(Marker::is_reached);
-        self.context.host_saw(order.as_ref().filter(|_| idle));
+        self.context.host_synchronized(order.as_ref().filter(|_| idle));
         self.context.check().map(|()| idle)
     }
 
     pub fn synchronize(self: &Arc<Self>) -> Result<(), FaultKind> {
         let order = self.order_after(None);
         self.context.scheduler.wait_all(&self.outstanding(), None);
-        self.context.host_saw(order.as_ref());
+        self.context.host_synchronized(order.as_ref());
         self.context.check()
     }
 
@@ -314,7 +318,7 @@ impl Stream {
 pub struct Event {
     pub(super) marker: Marker,
     time: Arc<OnceLock<Instant>>,
-    order: Option<Order>,
+    order: Option<StreamClock>,
     frontier: Option<Frontier>,
 }
 
@@ -322,14 +326,14 @@ impl Event {
     /// Returns when the event happened, if it has.
     pub fn time(&self) -> Result<Option<Instant>, FaultKind> {
         let time = self.time.get().copied().filter(|_| self.marker.is_reached());
-        self.marker.stream.context.host_saw(time.and(self.order.as_ref()));
+        self.marker.stream.context.host_synchronized(time.and(self.order.as_ref()));
         self.marker.stream.context.check().map(|()| time)
     }
 
     pub fn synchronize(&self) -> Result<(), FaultKind> {
         let context = &self.marker.stream.context;
         context.scheduler.wait(&self.marker, None);
-        context.host_saw(self.order.as_ref());
+        context.host_synchronized(self.order.as_ref());
         context.check()
     }
 }

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use check::Planned;
+use check::CheckedTransfer;
 use memory::Memory;
-use record::Ticket;
+use record::TracedTask;
 use trace::event;
 
-use super::queue::Run;
+use super::queue::QueuedLaunch;
 use super::{Buffer, Stream, StreamError};
 
 /// Up to this size, doing a transfer at once costs less than waking a worker for it.
@@ -29,7 +29,7 @@ type Transfer = Box<dyn FnOnce() + Send>;
 
 /// How a transfer may be timed.
 enum Timing {
-    /// It is over when the call returns, as the program may rely on.
+    /// The transfer is over when the call returns, as the program may rely on.
     Blocking,
     /// The transfer is over when the call returns, but only because the program may reuse its memory then.
     Borrowing,
@@ -81,16 +81,21 @@ impl Stream {
         self.transfer(timing, target.shape().bytes(), self.fill_work(target, value, None))
     }
 
-    fn plan_check(&self, parent: Option<&Run>) -> Option<(Planned, Arc<Memory>)> {
+    fn plan_check(&self, parent: Option<&QueuedLaunch>) -> Option<(CheckedTransfer, Arc<Memory>)> {
         Some((
             self.checker()?.plan_transfer(self.info(), parent.and_then(|run| run.task.as_deref())),
             Arc::clone(&self.context.resources.memory),
         ))
     }
 
-    pub(super) fn copy_work(&self, target: Buffer, source: Buffer, parent: Option<&Run>) -> Transfer {
+    pub(super) fn copy_work(
+        &self,
+        target: Buffer,
+        source: Buffer,
+        parent: Option<&QueuedLaunch>,
+    ) -> Transfer {
         let check = self.plan_check(parent);
-        let ticket = self.ticket(parent, |_| {
+        let traced = self.traced(parent, |_| {
             Some(event::Work::Copy {
                 to: record::side(&target),
                 from: record::side(&source),
@@ -99,7 +104,7 @@ impl Stream {
         });
         Box::new(move || {
             check.inspect(|(check, memory)| check.run(memory, &target, Some(&source)));
-            Ticket::time(ticket, || target.copy_from(&source));
+            TracedTask::time(traced, || target.copy_from(&source));
         })
     }
 
@@ -107,15 +112,15 @@ impl Stream {
         &self,
         target: Buffer,
         value: T,
-        parent: Option<&Run>,
+        parent: Option<&QueuedLaunch>,
     ) -> Transfer {
         let check = self.plan_check(parent);
-        let ticket = self.ticket(parent, |_| {
+        let traced = self.traced(parent, |_| {
             Some(event::Work::Fill { to: record::side(&target), bytes: target.shape().bytes() })
         });
         Box::new(move || {
             check.inspect(|(check, memory)| check.run(memory, &target, None));
-            Ticket::time(ticket, || target.fill(value));
+            TracedTask::time(traced, || target.fill(value));
         })
     }
 
@@ -136,7 +141,7 @@ impl Stream {
         }
         self.context.check()?;
         work();
-        self.context.host_saw(seen.as_ref());
+        self.context.host_synchronized(seen.as_ref());
         Ok(())
     }
 }

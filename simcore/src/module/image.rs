@@ -22,12 +22,12 @@ impl Image {
         })
     }
 
-    /// See [`lower::Image::with_override`].
+    /// Adds a unit whose kernels replace those of the same name. See [`lower::Image::with_override`].
     pub fn with_override(self, text: String) -> Result<Self, LoadError> {
         Ok(Self { linked: self.linked.with_override(text)?, ..self })
     }
 
-    /// See [`lower::Image::place_next`].
+    /// Fixes the code addresses of the next image, for a replay. See [`lower::Image::place_next`].
     pub fn place_next(first_code_address: u64) {
         lower::Image::place_next(first_code_address);
     }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock, Weak};
 
-use check::Subject;
+use check::CheckedKernel;
 use exec::{Callee, Executable};
 use ir::{Location, MAX_LOCAL_BYTES, Origin, VariableLayout};
 use lower::{Lines, Probes, SymbolId};
@@ -31,7 +31,7 @@ pub struct Kernel {
 pub(crate) struct Instrumented {
     pub code: Arc<exec::Kernel>,
     /// Only the form for the checks has this.
-    pub subject: Option<Arc<Subject>>,
+    pub checked: Option<Arc<CheckedKernel>>,
     pub(super) variables: Arc<Variables>,
     pub(super) lines: Arc<Lines>,
     pub(super) probes: Probes,
@@ -91,7 +91,7 @@ impl Source {
         let code = Arc::new(exec::Kernel { info, program, module, counters, unsupported });
         let instrumented = Instrumented {
             code,
-            subject: None,
+            checked: None,
             variables: Arc::clone(&self.variables),
             lines,
             probes,
@@ -114,7 +114,7 @@ impl Kernel {
             let (instrumented, variables) = self.source.compile(observer, trace)?;
             let (code, memory) = (Arc::clone(&instrumented.code), Arc::clone(&self.source.variables.memory));
             Ok(Instrumented {
-                subject: observer.then(|| Arc::new(Subject::new(code, variables, memory))),
+                checked: observer.then(|| Arc::new(CheckedKernel::new(code, variables, memory))),
                 ..instrumented
             })
         };

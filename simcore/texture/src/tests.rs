@@ -52,7 +52,7 @@ fn no_operands_and_no_data_lead_outside_an_array() {
         let extent = [side, if dimensions > 1 { side } else { 1 }, 12];
         let (view, bytes) = View::array(Format::new(encoding, channels), geometry, extent, Some(9));
         let mut data: Vec<u8> = (0..bytes).map(|_| random() as u8).collect();
-        // SAFETY: `data` outlives it.
+        // SAFETY: `data` outlives `texels`.
         let texels = unsafe { Texels::new(data.as_mut_ptr(), bytes) };
         let floats: [f32; 14] = from_fn(|_| edges[random() as usize % edges.len()]);
         let sampler = Sampler {

@@ -40,7 +40,7 @@ pub fn arrange(variables: &mut Variables, options: &Options, root: &Path, driver
         variables.insert(BLACKWELL_PTXAS.into(), ptxas.into());
     }
 
-    // Each of these keeps the PTX in what is compiled while the program runs.
+    // Each of these variables keeps the PTX in what is compiled while the program runs.
     variables.insert("CUPY_COMPILE_WITH_PTX".into(), "1".into());
     variables.insert("TRITON_DISABLE_LINE_INFO".into(), "0".into());
     let mut flags = lookup(variables, "NVCC_APPEND_FLAGS").unwrap_or_default();

@@ -124,7 +124,7 @@ fn execute(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
         return Ok(refusal);
     }
     if matches!(name, "run" | "env") {
-        results::start_afresh(&options);
+        results::reset(&options);
     }
     match name {
         "replay" => replay::replay(matches, given, &options),

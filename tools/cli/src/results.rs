@@ -5,12 +5,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use options::Options;
-use reports::{Ledger, LineCoverage, Part, SharedFile};
+use reports::{FindingSet, LineCoverage, Part, SharedFile};
 
 /// Forgets what the processes of an earlier `env` or bare preload put into the files of these options.
-pub fn start_afresh(options: &Options) {
+pub fn reset(options: &Options) {
     let paths = options.reports.iter().map(|report| &report.path).chain(&options.coverage);
-    paths.for_each(|path| SharedFile::new(path).start_afresh());
+    paths.for_each(|path| SharedFile::new(path).reset());
 }
 
 /// Makes the processes save their results in the folder, and not write the run's files themselves.
@@ -28,24 +28,24 @@ pub fn collect(
     outer: Option<&Path>,
     options: &Options,
     problem: Option<String>,
-) -> Result<Ledger> {
-    let mut ledger = Ledger::gather(folder).context("cannot read the findings")?;
-    ledger.problem = problem;
-    ledger.checks = ledger.checks.union(options.checks);
-    ledger.summary().inspect(|summary| eprintln!("cuda-sim: {summary}"));
-    outer.map(|outer| ledger.hand_in(&Ledger::reserve(outer)?)).transpose()?;
+) -> Result<FindingSet> {
+    let mut findings = FindingSet::gather(folder).context("cannot read the findings")?;
+    findings.problem = problem;
+    findings.checks = findings.checks.union(options.checks);
+    findings.summary().inspect(|summary| eprintln!("cuda-sim: {summary}"));
+    outer.map(|outer| findings.save(&FindingSet::reserve(outer)?)).transpose()?;
     for report in &options.reports {
-        report.write(&ledger).with_context(|| format!("cannot write {:?}", report.path))?;
+        report.write(&findings).with_context(|| format!("cannot write {:?}", report.path))?;
     }
-    let Some(path) = &options.coverage else { return Ok(ledger) };
+    let Some(path) = &options.coverage else { return Ok(findings) };
     let coverage = LineCoverage::gather(folder).context("cannot read the coverage")?;
     match outer.filter(|&outer| path.parent() == Some(outer)) {
-        Some(outer) => coverage.hand_in(&LineCoverage::reserve(outer)?),
+        Some(outer) => coverage.save(&LineCoverage::reserve(outer)?),
         None => {
             coverage.warning().inspect(|warning| eprintln!("cuda-sim: {warning}"));
             std::fs::write(path, coverage.lcov())
         }
     }
     .with_context(|| format!("cannot write {path:?}"))?;
-    Ok(ledger)
+    Ok(findings)
 }

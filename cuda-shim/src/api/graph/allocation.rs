@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use simcore::memory::{Party, Rights};
+use simcore::memory::{Accessor, Rights};
 
 use crate::api::access::{self, Access};
 use crate::error::{Error, Result, require};
@@ -33,10 +33,10 @@ impl AllocationParameters {
     /// # Safety
     /// The parameters must point to as many access descriptors as they count.
     pub unsafe fn allocation(self) -> Result<Arc<GraphAllocation>> {
-        let rights = Rights::full_for([Party::Device(self.properties.plain_device()? as u32)]);
+        let rights = Rights::full_for([Accessor::Device(self.properties.plain_device()? as u32)]);
         // SAFETY: the caller promises that many descriptors.
         let grants = unsafe { access::grants(In::new(self.accesses), self.access_count) }?;
-        grants.into_iter().for_each(|(party, access)| rights.set(party, access));
+        grants.into_iter().for_each(|(accessor, access)| rights.set(accessor, access));
         GraphAllocation::new(self.properties, self.size, rights)
     }
 

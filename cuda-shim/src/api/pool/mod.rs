@@ -5,7 +5,7 @@ pub mod sharing;
 
 use std::sync::Arc;
 
-use simcore::memory::{self as sim, Kind, Party};
+use simcore::memory::{self as sim, Accessor, Kind};
 
 use super::access::{self, Access};
 use crate::driver::driver;
@@ -112,9 +112,9 @@ pub fn set_current_at(location: In<Location>, allocation_type: i32, pool: Handle
 }
 
 pub fn get_access(flags: Out<u32>, pool: Handle<Pool>, location: In<Location>) -> Result {
-    let (pool, party) = (pool.get()?, location.get()?.party()?);
+    let (pool, accessor) = (pool.get()?, location.get()?.accessor()?);
     let is_managed = pool.class.kind() == Kind::Managed;
-    flags.set(if is_managed { sim::Access::ReadWrite } else { pool.rights.of(party) } as u32)
+    flags.set(if is_managed { sim::Access::ReadWrite } else { pool.rights.of(accessor) } as u32)
 }
 
 /// A pool's own device or host always has access, the host never has it to a device's, and all have it to managed
@@ -122,13 +122,13 @@ pub fn get_access(flags: Out<u32>, pool: Handle<Pool>, location: In<Location>) -
 pub unsafe fn set_access(pool: Handle<Pool>, list: In<Access>, count: usize) -> Result {
     // SAFETY: the manual requires `count` elements in each array.
     let (pool, grants) = (pool.get()?, unsafe { access::grants(list, count) }?);
-    let (kind, owner) = (pool.class.kind(), pool.class.location.party());
-    for &(party, access) in &grants {
-        require(party != Party::Host || kind != Kind::Device || access == sim::Access::None)?;
-        if (kind == Kind::Managed || Ok(party) == owner) && access != sim::Access::ReadWrite {
+    let (kind, owner) = (pool.class.kind(), pool.class.location.accessor());
+    for &(accessor, access) in &grants {
+        require(accessor != Accessor::Host || kind != Kind::Device || access == sim::Access::None)?;
+        if (kind == Kind::Managed || Ok(accessor) == owner) && access != sim::Access::ReadWrite {
             return Err(Error::INVALID_DEVICE);
         }
     }
-    grants.into_iter().for_each(|(party, access)| pool.rights.set(party, access));
+    grants.into_iter().for_each(|(accessor, access)| pool.rights.set(accessor, access));
     Ok(())
 }

@@ -4,7 +4,7 @@
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
-use simcore::memory::{Owner, Purpose, Ticket};
+use simcore::memory::{IpcHandle, Owner, Purpose};
 
 use crate::driver::driver;
 use crate::error::{Error, Result, require};
@@ -25,22 +25,22 @@ pub fn import(pool: Out<Handle<Pool>>, descriptor: usize, handle_type: i32, flag
     driver()?;
     require(flags == 0 && location::check_handle_type(handle_type).is_ok())?;
     let identity = shared_memory::import(descriptor, handle_type, Purpose::Pool)?;
-    let [location, max_size, ..] = identity.notes();
+    let [location, max_size, ..] = identity.metadata();
     let class = Class { allocation_type: PINNED, location: Location::decode(location)? };
     pool.set_with(|| Ok(Pool::register(class, max_size, Sharing::Imported(identity.id()))))
 }
 
-pub fn export_pointer(ticket: Out<Ticket>, address: u64) -> Result {
+pub fn export_pointer(ipc_handle: Out<IpcHandle>, address: u64) -> Result {
     driver()?;
     let Some(Allocation { region, pool: Some(pool), .. }) = Allocation::starting_at(address) else {
         return Err(Error::INVALID_VALUE);
     };
-    ticket.set_with(|| shared_memory::share(&region, pool.identity()?.id()))
+    ipc_handle.set_with(|| shared_memory::share(&region, pool.identity()?.id()))
 }
 
-pub fn import_pointer(address: Out<u64>, pool: Handle<Pool>, ticket: In<Ticket>) -> Result {
+pub fn import_pointer(address: Out<u64>, pool: Handle<Pool>, ipc_handle: In<IpcHandle>) -> Result {
     let (memory, pool) = (&driver()?.memory, pool.get()?);
-    let pages = shared_memory::open(&ticket.get()?, Purpose::Allocation).or(Err(Error::INVALID_VALUE))?;
+    let pages = shared_memory::open(&ipc_handle.get()?, Purpose::Allocation).or(Err(Error::INVALID_VALUE))?;
     let Metadata { size, pool: id, .. } = Metadata::of(&pages);
     require(matches!(pool.sharing, Sharing::Imported(imported) if imported == id))?;
     address.set_with(|| {

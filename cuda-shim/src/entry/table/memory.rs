@@ -1,6 +1,6 @@
 //! The entry points for memory: allocating, mapping, sharing, copying and filling it.
 
-use simcore::memory::Ticket;
+use simcore::memory::IpcHandle;
 
 use super::*;
 use crate::api::access::Access;
@@ -140,16 +140,16 @@ entry_points! {
         cuMemImportFromShareableHandle 10020 = virtual_memory::import(Out<Physical>, usize, i32);
 
         // Sharing between processes
-        cuIpcGetMemHandle 4010 = ipc::export_memory(Out<Ticket>, u64);
-        cuIpcOpenMemHandle 4010 = ipc::open_memory(Out<u64>, Ticket, u32);
-        cuIpcOpenMemHandle_v2 11000 = ipc::open_memory(Out<u64>, Ticket, u32);
+        cuIpcGetMemHandle 4010 = ipc::export_memory(Out<IpcHandle>, u64);
+        cuIpcOpenMemHandle 4010 = ipc::open_memory(Out<u64>, IpcHandle, u32);
+        cuIpcOpenMemHandle_v2 11000 = ipc::open_memory(Out<u64>, IpcHandle, u32);
         cuIpcCloseMemHandle 4010 = ipc::close_memory(u64);
-        cuIpcGetEventHandle 4010 = event::export(Out<Ticket>, Event);
-        cuIpcOpenEventHandle 4010 = event::open(Out<Event>, Ticket);
+        cuIpcGetEventHandle 4010 = event::export(Out<IpcHandle>, Event);
+        cuIpcOpenEventHandle 4010 = event::open(Out<Event>, IpcHandle);
         cuMemPoolExportToShareableHandle 11020 = sharing::export(Out<i32>, Pool, i32, u64);
         cuMemPoolImportFromShareableHandle 11020 = sharing::import(Out<Pool>, usize, i32, u64);
-        cuMemPoolExportPointer 11020 = sharing::export_pointer(Out<Ticket>, u64);
-        cuMemPoolImportPointer 11020 = sharing::import_pointer(Out<u64>, Pool, In<Ticket>);
+        cuMemPoolExportPointer 11020 = sharing::export_pointer(Out<IpcHandle>, u64);
+        cuMemPoolImportPointer 11020 = sharing::import_pointer(Out<u64>, Pool, In<IpcHandle>);
 
         // Atomic operations across links
         cuDeviceGetHostAtomicCapabilities 13000 = peer::host_atomic_capabilities(Out<u32>, In<u32>, u32, i32);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use options::status::News;
+use options::status::RunEvent;
 use simcore::device::{self as sim, Next, StreamKind};
 
 use super::condition::Condition;
@@ -250,7 +250,7 @@ fn run_conditional(conditional: &Conditional, bodies: Vec<Arc<Plan>>, stream: &A
             |error| {
                 // No call is left to return the error from.
                 report::error(format_args!("the body of a conditional node could not be launched: {error}"));
-                exit::note(News::NotSimulated);
+                exit::note(RunEvent::NotSimulated);
                 Next::Done
             },
             Next::After,

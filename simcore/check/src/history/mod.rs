@@ -4,38 +4,38 @@
 //! ordered with each other it keeps the latest, and the one farthest from that among lanes, warps and blocks. Where
 //! only barriers and launches give order, whatever races with a forgotten access also races with one of these.
 
-mod stamp;
-mod sweep;
+mod epoch;
+mod fast_path;
 
+pub use epoch::{Agent, Epoch, Watermarks};
+pub use fast_path::FastPath;
 use ir::{Use, WARP};
-pub use stamp::{Agent, Horizon, Stamp};
-pub use sweep::Sweep;
 
 /// The happens-before relation, as the thread or transfer that makes an access sees it.
-pub trait View {
+pub trait HappensBefore {
     /// Returns whether `earlier` precedes `access` in causality order (manual, 8.9.5).
-    fn follows(&mut self, access: Stamp, earlier: Stamp) -> bool;
+    fn follows(&mut self, access: Epoch, earlier: Epoch) -> bool;
 
     /// Returns whether two strong accesses are each in the other's scope (manual, 8.7).
-    fn are_morally_strong(&mut self, _access: Stamp, _earlier: Stamp) -> bool {
+    fn are_morally_strong(&mut self, _access: Epoch, _earlier: Epoch) -> bool {
         false
     }
 
     /// Returns whether an earlier access belongs to the same launch.
-    fn is_of_launch(&self, _earlier: Stamp) -> bool {
+    fn is_of_launch(&self, _earlier: Epoch) -> bool {
         false
     }
 
     /// Notes that a strong read has seen a strong write that does not happen before it.
-    fn observe(&mut self, _write: Stamp) {}
+    fn observe(&mut self, _write: Epoch) {}
 
     /// Returns whether some silent store, which wrote the same value as `write`, happens before a read.
-    fn follows_echo(&mut self, _read: Stamp, _write: Stamp) -> bool {
+    fn follows_silent_store(&mut self, _read: Epoch, _write: Epoch) -> bool {
         false
     }
 
     /// Returns whether a store leaves the value as `write` left it.
-    fn repeats(&mut self, _store: Stamp, _write: Stamp) -> bool {
+    fn repeats(&mut self, _store: Epoch, _write: Epoch) -> bool {
         false
     }
 }
@@ -43,13 +43,13 @@ pub trait View {
 pub enum Verdict {
     Clear,
     /// The access is a silent store: it writes the same value as this write, and so need not be ordered after it.
-    Echo(Stamp),
-    Race(Stamp),
+    SilentStore(Epoch),
+    Race(Epoch),
 }
 
 /// Returns whether `read` may be the plain read that starts a loop around `atomicCAS`, as the programming guide writes it. The loop checks the value, so that race is benign.
 #[inline(always)]
-fn is_guess(read: Stamp, write: Stamp) -> bool {
+fn is_cas_loop_read(read: Epoch, write: Epoch) -> bool {
     write.compares() && read.usage() == Use::Read && !read.is_strong()
 }
 
@@ -60,7 +60,7 @@ const READS: usize = 3;
 
 /// Says whose accesses one epoch of a page stands for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Grain {
+enum Granularity {
     /// Only transfers have accessed the page, and they have no threads.
     #[default]
     Transfers,
@@ -75,9 +75,9 @@ pub struct History {
     shift: u32,
     /// The number of cells in use. Each plane is empty or has that many epochs.
     cells: usize,
-    planes: [Vec<Stamp>; 5],
-    grain: Grain,
-    /// The highest serial number among its stamps.
+    planes: [Vec<Epoch>; 5],
+    granularity: Granularity,
+    /// The highest serial number among its epochs.
     newest: u64,
 }
 
@@ -86,13 +86,13 @@ impl History {
 
     pub fn clear(&mut self) {
         self.planes.iter_mut().for_each(Vec::clear);
-        (self.cells, self.grain) = (0, Grain::Transfers);
+        (self.cells, self.granularity) = (0, Granularity::Transfers);
     }
 
     /// Notes an access by this block or transfer, after clearing the page if all its accesses happen before every live task.
     #[inline(always)]
-    pub fn visit(&mut self, serial: u64, horizon: &Horizon) {
-        if self.newest < horizon.forgotten {
+    pub fn note_access(&mut self, serial: u64, watermarks: &Watermarks) {
+        if self.newest < watermarks.forgotten {
             *self = Self::default();
         }
         self.newest = self.newest.max(serial);
@@ -110,9 +110,9 @@ impl History {
         let shift = (offset | bytes).trailing_zeros();
         if shift < self.shift
             || (offset + bytes) >> self.shift > self.cells
-            || is_for_thread && self.grain != Grain::Threads
+            || is_for_thread && self.granularity != Granularity::Threads
         {
-            self.refine(shift, length.max(offset + bytes), is_for_thread.then_some(Grain::Threads));
+            self.refine(shift, length.max(offset + bytes), is_for_thread.then_some(Granularity::Threads));
         }
         offset >> self.shift..(offset + bytes) >> self.shift
     }
@@ -123,8 +123,8 @@ impl History {
     }
 
     #[cold]
-    fn refine(&mut self, mut shift: u32, length: usize, grain: Option<Grain>) {
-        let splits_warps = self.grain == Grain::Warps;
+    fn refine(&mut self, mut shift: u32, length: usize, granularity: Option<Granularity>) {
+        let splits_warps = self.granularity == Granularity::Warps;
         let lane_shift = self.shift.saturating_sub(WARP.ilog2());
         if self.cells > 0 {
             shift = shift.min(if splits_warps { lane_shift } else { self.shift });
@@ -135,21 +135,22 @@ impl History {
                 let lane = if splits_warps { (cell << shift >> lane_shift) % WARP } else { 0 };
                 plane
                     .get(cell >> (self.shift - shift))
-                    .map_or_else(Stamp::default, |stamp| stamp.by(lane as u32))
+                    .map_or_else(Epoch::default, |epoch| epoch.by(lane as u32))
             };
             *plane = (0..cells).map(old).collect();
         }
         (self.shift, self.cells) = (shift, cells);
-        self.grain = if splits_warps { Grain::Threads } else { grain.unwrap_or(self.grain) };
+        self.granularity =
+            if splits_warps { Granularity::Threads } else { granularity.unwrap_or(self.granularity) };
     }
 
     #[inline(always)]
-    fn get(&self, plane: usize, cell: usize) -> Option<Stamp> {
+    fn get(&self, plane: usize, cell: usize) -> Option<Epoch> {
         self.planes[plane].get(cell).copied()
     }
 
     #[inline(always)]
-    fn slot(&mut self, plane: usize, cell: usize) -> &mut Stamp {
+    fn slot(&mut self, plane: usize, cell: usize) -> &mut Epoch {
         if self.planes[plane].is_empty() {
             self.fill(plane);
         }
@@ -159,23 +160,23 @@ impl History {
     #[cold]
     fn fill(&mut self, plane: usize) {
         self.planes[plane].reserve_exact(self.cells);
-        self.planes[plane].resize(self.cells, Stamp::default());
+        self.planes[plane].resize(self.cells, Epoch::default());
     }
 
-    pub fn stamps(&self) -> impl Iterator<Item = (u64, Stamp)> {
+    pub fn epochs(&self) -> impl Iterator<Item = (u64, Epoch)> {
         let cells = self.planes.iter().flat_map(|plane| (0..).zip(plane));
-        cells.map(|(cell, &stamp)| (cell << self.shift, stamp))
+        cells.map(|(cell, &epoch)| (cell << self.shift, epoch))
     }
 
     #[inline(always)]
-    fn keep(&mut self, planes: usize, cell: usize, access: Stamp, view: &mut impl View) {
+    fn keep(&mut self, planes: usize, cell: usize, access: Epoch, hb: &mut impl HappensBefore) {
         let previous = std::mem::replace(self.slot(planes, cell), access);
         // A marked epoch carries more information than an unmarked one.
-        let is_precious = |stamp: Stamp| stamp.is_marked() && !access.is_marked();
-        if is_precious(previous) || !view.follows(access, previous) {
+        let must_keep = |epoch: Epoch| epoch.is_marked() && !access.is_marked();
+        if must_keep(previous) || !hb.follows(access, previous) {
             let other = self.slot(planes + 1, cell);
             let is_farther = access.distance(previous) >= access.distance(*other);
-            if is_precious(previous) || !is_precious(*other) && (is_farther || view.follows(access, *other)) {
+            if must_keep(previous) || !must_keep(*other) && (is_farther || hb.follows(access, *other)) {
                 *other = previous;
             }
         }
@@ -186,20 +187,20 @@ impl History {
     fn strong_conflict(
         &self,
         cell: usize,
-        access: Stamp,
+        access: Epoch,
         reads: bool,
-        view: &mut impl View,
-    ) -> Option<Stamp> {
+        hb: &mut impl HappensBefore,
+    ) -> Option<Epoch> {
         let mut conflict = None;
         for plane in STRONG_WRITES..READS {
             let Some(write) = self.get(plane, cell) else { break };
-            if view.follows(access, write) || is_guess(access, write) && view.is_of_launch(write) {
+            if hb.follows(access, write) || is_cas_loop_read(access, write) && hb.is_of_launch(write) {
                 continue;
-            } else if access.is_strong() && view.are_morally_strong(access, write) {
+            } else if access.is_strong() && hb.are_morally_strong(access, write) {
                 if reads {
-                    view.observe(write);
+                    hb.observe(write);
                 }
-            } else if !self.follows_observer(cell, access, view) {
+            } else if !self.follows_observer(cell, access, hb) {
                 conflict = conflict.or(Some(write));
             }
         }
@@ -208,50 +209,50 @@ impl History {
 
     /// Returns whether an access follows a strong read of the last strong write, which orders it after that write (manual, 8.9.5).
     #[cold]
-    fn follows_observer(&self, cell: usize, access: Stamp, view: &mut impl View) -> bool {
+    fn follows_observer(&self, cell: usize, access: Epoch, hb: &mut impl HappensBefore) -> bool {
         let mut reads = (READS..READS + 2).filter_map(|plane| self.get(plane, cell));
-        reads.any(|read| read.is_marked() && view.follows(access, read))
+        reads.any(|read| read.is_marked() && hb.follows(access, read))
     }
 
     /// Returns the last weak write, if it does not happen before an access.
     #[inline(always)]
-    pub fn weak_conflict(&self, cell: usize, access: Stamp, view: &mut impl View) -> Option<Stamp> {
+    pub fn weak_conflict(&self, cell: usize, access: Epoch, hb: &mut impl HappensBefore) -> Option<Epoch> {
         let write = self.get(WEAK_WRITE, cell)?;
-        let is_ordered = view.follows(access, write)
-            || write.is_marked() && access.usage() != Use::Write && view.follows_echo(access, write);
+        let is_ordered = hb.follows(access, write)
+            || write.is_marked() && access.usage() != Use::Write && hb.follows_silent_store(access, write);
         if is_ordered { None } else { Some(write) }
     }
 
     #[inline(always)]
-    pub fn read(&mut self, cell: usize, read: Stamp, view: &mut impl View) -> Verdict {
-        let conflict = self.weak_conflict(cell, read, view).or(self.strong_conflict(cell, read, true, view));
-        self.keep(READS, cell, read.marked(read.is_strong() && conflict.is_none()), view);
+    pub fn read(&mut self, cell: usize, read: Epoch, hb: &mut impl HappensBefore) -> Verdict {
+        let conflict = self.weak_conflict(cell, read, hb).or(self.strong_conflict(cell, read, true, hb));
+        self.keep(READS, cell, read.marked(read.is_strong() && conflict.is_none()), hb);
         conflict.map_or(Verdict::Clear, Verdict::Race)
     }
 
     /// Checks and records a write. `reads` is set for an atomic whose thread gets the old value.
     #[inline(always)]
-    pub fn write(&mut self, cell: usize, write: Stamp, reads: bool, view: &mut impl View) -> Verdict {
+    pub fn write(&mut self, cell: usize, write: Epoch, reads: bool, hb: &mut impl HappensBefore) -> Verdict {
         let mut conflict =
-            self.weak_conflict(cell, write, view).or(self.strong_conflict(cell, write, reads, view));
+            self.weak_conflict(cell, write, hb).or(self.strong_conflict(cell, write, reads, hb));
         let weak = self.get(WEAK_WRITE, cell).unwrap_or_default();
         if let Some(earlier) = conflict.or(weak.is_marked().then_some(weak))
             && write.usage() == Use::Write
-            && view.repeats(write, earlier)
+            && hb.repeats(write, earlier)
         {
             if earlier == weak {
                 *self.slot(WEAK_WRITE, cell) = weak.marked(true);
             }
             // Like a read, a silent store conflicts only with a write that changes the value.
-            self.keep(READS, cell, write.marked(false), view);
-            return Verdict::Echo(earlier.marked(true));
+            self.keep(READS, cell, write.marked(false), hb);
+            return Verdict::SilentStore(earlier.marked(true));
         }
         for plane in &mut self.planes[READS..] {
             let Some(read) = plane.get_mut(cell) else { break };
-            let are_strong = write.is_strong() && read.is_strong() && view.are_morally_strong(write, *read);
+            let are_strong = write.is_strong() && read.is_strong() && hb.are_morally_strong(write, *read);
             if !(are_strong
-                || view.follows(write, *read)
-                || is_guess(*read, write) && view.is_of_launch(*read))
+                || hb.follows(write, *read)
+                || is_cas_loop_read(*read, write) && hb.is_of_launch(*read))
             {
                 conflict = conflict.or(Some(*read));
             }
@@ -264,7 +265,7 @@ impl History {
             *self.slot(STRONG_WRITES, cell) = write;
             self.planes[STRONG_WRITES + 1].get_mut(cell).map(std::mem::take);
         } else {
-            self.keep(STRONG_WRITES, cell, write, view);
+            self.keep(STRONG_WRITES, cell, write, hb);
         }
         conflict.map_or(Verdict::Clear, Verdict::Race)
     }

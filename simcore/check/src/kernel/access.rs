@@ -6,16 +6,16 @@ use exec::observe::{Step, Values};
 use exec::{Flow, Warp};
 use ir::{AtomicOperation, MemoryOrder, Op, Origin, ThreadScope, Use, WARP, WINDOW_BYTES, bits, is_local};
 
-use super::bounds::{Area, Lookup, Stray};
+use super::bounds::{Area, BadAccess, Lookup};
+use super::happens_before::Change;
 use super::taint::Tainted;
 use super::undefined::{Place, Purpose};
-use super::view::Change;
-use super::{Watcher, lanes_where};
+use super::{LaunchChecker, lanes_where};
 use crate::history::Agent;
 
 /// What the lanes of an access have in common.
 #[derive(Clone, Copy)]
-pub struct Visit {
+pub struct AccessInfo {
     pub origin: Origin,
     pub bytes: u64,
     pub usage: Use,
@@ -28,10 +28,10 @@ pub struct Visit {
     /// Whether the access is a load, a store or an atomic, and so is aligned to its size.
     pub is_plain: bool,
     /// Whether the access is only checked against the last weak write, and is not recorded.
-    pub is_glance: bool,
+    pub is_check_only: bool,
 }
 
-impl Visit {
+impl AccessInfo {
     /// Describes a weak access by the thread itself, whose value goes to no register.
     pub fn new(origin: Origin, bytes: u64, usage: Use) -> Self {
         let (scope, agent) = (ThreadScope::Weak, Agent::THREAD);
@@ -45,12 +45,12 @@ impl Visit {
             releases: false,
             compares: false,
             is_plain: false,
-            is_glance: false,
+            is_check_only: false,
         }
     }
 
-    pub fn stray(self, address: u64) -> Stray {
-        Stray { origin: self.origin, address, bytes: self.bytes, usage: self.usage }
+    pub fn bad_access(self, address: u64) -> BadAccess {
+        BadAccess { origin: self.origin, address, bytes: self.bytes, usage: self.usage }
     }
 }
 
@@ -82,7 +82,7 @@ fn does(step: &Step<'_, '_>, operation: AtomicOperation) -> bool {
     matches!(step.op(), Op::Atomic { update, .. } if update.operation == operation)
 }
 
-impl Watcher {
+impl LaunchChecker {
     pub(super) fn access(&mut self, step: &mut Step<'_, '_>) -> Flow {
         let (warp, access, origin, addresses) = (step.warp(), step.access(), step.origin(), step.addresses());
         self.require_defined(&warp, step.slot(0), origin, Purpose::Address);
@@ -90,19 +90,25 @@ impl Watcher {
         let reads = !step.results().is_empty() || usage == Use::Atomic && access.order.acquires;
         let (bytes, MemoryOrder { scope, releases, .. }) = (access.size() as u64, access.order);
         let compares = does(step, AtomicOperation::Cas);
-        let visit =
-            Visit { scope, reads, releases, compares, is_plain: true, ..Visit::new(origin, bytes, usage) };
+        let info = AccessInfo {
+            scope,
+            reads,
+            releases,
+            compares,
+            is_plain: true,
+            ..AccessInfo::new(origin, bytes, usage)
+        };
         let (mut left, mut results) = (warp.lanes, Vec::new());
         while let Some(first) = bits(left).next() {
             let (address, mut lanes) = (addresses[first], 1 << first);
             let alone = Warp { lanes, ..warp };
             if is_local(access.space, address) {
                 lanes = among(&addresses, left, |other| other == address);
-                self.access_local(step, &Warp { lanes, ..warp }, visit, &addresses, &mut results);
+                self.access_local(step, &Warp { lanes, ..warp }, info, &addresses, &mut results);
             } else {
                 match self.look_up(access.space, address) {
                     Lookup::In(area) if !address.is_multiple_of(bytes) => {
-                        self.report_misaligned(&alone, visit.stray(address), &area)
+                        self.report_misaligned(&alone, info.bad_access(address), &area)
                     }
                     Lookup::In(area) if area.holds(address, bytes) => {
                         let span = span(&addresses, left, bytes)
@@ -118,11 +124,11 @@ impl Watcher {
                             &warp,
                             &area,
                             &addresses,
-                            visit,
+                            info,
                             &mut Change::ByValue { step, addresses: &addresses },
                         );
                         if scope != ThreadScope::Weak {
-                            self.communicate(&warp, &area, &addresses, visit, access.order);
+                            self.communicate(&warp, &area, &addresses, info, access.order);
                         }
                         let is_defined = |span: Range<u64>| {
                             area.shadow.lock().seems_defined(span.start - area.base..span.end - area.base)
@@ -133,8 +139,8 @@ impl Watcher {
                             self.follow_definedness(step, lanes, &area, &addresses, &mut results);
                         }
                     }
-                    Lookup::In(area) => self.report_outside(&alone, visit.stray(address), Some(&area)),
-                    Lookup::Nowhere => self.report_outside(&alone, visit.stray(address), None),
+                    Lookup::In(area) => self.report_outside(&alone, info.bad_access(address), Some(&area)),
+                    Lookup::Nowhere => self.report_outside(&alone, info.bad_access(address), None),
                     Lookup::Elsewhere => {
                         lanes =
                             among(&addresses, left, |other| other / WINDOW_BYTES == address / WINDOW_BYTES)
@@ -152,19 +158,19 @@ impl Watcher {
         &mut self,
         step: &Step<'_, '_>,
         warp: &Warp,
-        visit: Visit,
+        info: AccessInfo,
         addresses: &Values,
         results: &mut Vec<Tainted>,
     ) {
         let address = addresses[warp.first_lane()];
-        let (offset, bytes) = ((address % WINDOW_BYTES) as usize, visit.bytes as usize);
-        let (usable, undefined) = self.state(warp).local.survey(offset, bytes);
-        let strays = if step.access().parameter { 0 } else { warp.lanes & !usable };
-        if strays != 0 {
-            self.report_outside_frame(&Warp { lanes: strays, ..*warp }, visit.stray(address));
+        let (offset, bytes) = ((address % WINDOW_BYTES) as usize, info.bytes as usize);
+        let (usable, undefined) = self.state(warp).local.lane_masks(offset, bytes);
+        let bad_lanes = if step.access().parameter { 0 } else { warp.lanes & !usable };
+        if bad_lanes != 0 {
+            self.report_outside_frame(&Warp { lanes: bad_lanes, ..*warp }, info.bad_access(address));
         }
-        let lanes = warp.lanes & !strays;
-        if visit.usage != Use::Read {
+        let lanes = warp.lanes & !bad_lanes;
+        if info.usage != Use::Read {
             self.state(warp).local.define(offset, bytes, lanes);
             return self.store_undefined(step, lanes, Place::Local, addresses);
         }

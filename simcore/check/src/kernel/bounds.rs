@@ -10,9 +10,9 @@ use ir::{
 use memory::{Region, bytes, grouped};
 use parking_lot::Mutex;
 
-use super::tally::Key;
-use super::{Finding, Kind, Watcher};
-use crate::explain::{self, About};
+use super::findings::Key;
+use super::{Finding, Kind, LaunchChecker};
+use crate::explain::{self, WithProvenance};
 use crate::race::verb;
 use crate::shadow::Shadow;
 use crate::transfer::{place_in, space_of};
@@ -84,7 +84,9 @@ impl Area {
     pub fn locate(&self, finding: Finding, address: u64) -> Finding {
         let offset = address - self.bounds.start;
         match self.region() {
-            Some(region) => Finding { memory: Some(place_in(region, offset)), ..finding }.about(region),
+            Some(region) => {
+                Finding { memory: Some(place_in(region, offset)), ..finding }.with_provenance(region)
+            }
             None => Finding {
                 memory: Some(format!("at offset {} of {}", grouped(offset), self.noun())),
                 ..finding
@@ -106,15 +108,15 @@ pub fn overrun(access: Range<i64>, inside: Range<i64>, noun: &str) -> String {
 
 /// One lane's access that is not valid.
 #[derive(Clone, Copy)]
-pub struct Stray {
+pub struct BadAccess {
     pub origin: Origin,
     pub address: u64,
     pub bytes: u64,
     pub usage: Use,
 }
 
-impl Stray {
-    fn subject(self) -> String {
+impl BadAccess {
+    fn describe(self) -> String {
         format!("{} of {}", verb(self.usage), bytes(self.bytes))
     }
 }
@@ -127,12 +129,12 @@ pub enum Lookup {
     Nowhere,
 }
 
-impl Watcher {
+impl LaunchChecker {
     pub(super) fn shared_areas(&self, rank: usize, shadow: &Arc<Mutex<Shadow>>) -> Vec<Arc<Area>> {
-        let kernel = &self.run.subject.kernel;
+        let kernel = &self.grid.checked.kernel;
         let base = SHARED_WINDOW + if kernel.program.clustered { (rank as u64) << RANK_SHIFT } else { 0 };
         let dynamic = kernel.program.shared_bytes..kernel.program.shared_bytes + self.dynamic_shared_bytes;
-        let variables = self.run.subject.variables.shared.iter().map(|variable| {
+        let variables = self.grid.checked.variables.shared.iter().map(|variable| {
             (variable.bytes.clone(), variable.name.clone().map_or(SharedPart::Reserved, SharedPart::Variable))
         });
         let area = |(bytes, part): (Range<u32>, _)| Area {
@@ -147,7 +149,7 @@ impl Watcher {
 
     /// Returns the shared variables of the block that an address is in, or else those of the running block.
     fn variables_near(&self, address: u64) -> &[Arc<Area>] {
-        let rank = Some(address as u32 >> RANK_SHIFT).filter(|_| self.run.subject.kernel.program.clustered);
+        let rank = Some(address as u32 >> RANK_SHIFT).filter(|_| self.grid.checked.kernel.program.clustered);
         let blocks = &self.cluster.blocks;
         &rank.and_then(|rank| blocks.get(rank as usize)).unwrap_or(&blocks[self.rank]).variables
     }
@@ -171,7 +173,7 @@ impl Watcher {
 
     #[cold]
     fn find_region(&mut self, address: u64) -> Option<Arc<Area>> {
-        let region = self.run.subject.memory.find(address).filter(|region| region.holds(address, 1))?;
+        let region = self.grid.checked.memory.find(address).filter(|region| region.holds(address, 1))?;
         let (base, length, shadow) =
             (region.start(), region.size(), Arc::clone(annotations::shadow(&region.annotations)));
         let area = Arc::new(Area {
@@ -186,7 +188,7 @@ impl Watcher {
         Some(area)
     }
 
-    fn note_stray(
+    fn note_bad_access(
         &mut self,
         kind: Kind,
         warp: &Warp,
@@ -194,71 +196,71 @@ impl Watcher {
         describe: impl FnOnce(&Self, crate::Site) -> Finding,
     ) {
         self.has_explained_fault = self.checker.is_on(Check::Mem);
-        self.note(Key::new(kind, self.spot(warp, origin)), warp, describe);
+        self.note(Key::new(kind, self.stack(warp, origin)), warp, describe);
     }
 
     #[cold]
-    pub(super) fn report_misaligned(&mut self, warp: &Warp, stray: Stray, area: &Area) {
-        self.note_stray(Kind::Misaligned, warp, stray.origin, |_, site| {
+    pub(super) fn report_misaligned(&mut self, warp: &Warp, bad_access: BadAccess, area: &Area) {
+        self.note_bad_access(Kind::Misaligned, warp, bad_access.origin, |_, site| {
             let message = format!(
                 "{} is misaligned: its address must be a multiple of {}",
-                stray.subject(),
-                stray.bytes
+                bad_access.describe(),
+                bad_access.bytes
             );
-            area.locate(Finding::new(Kind::Misaligned, message, [site]), stray.address)
+            area.locate(Finding::new(Kind::Misaligned, message, [site]), bad_access.address)
         });
     }
 
     /// Reports an access that is out of bounds. `area` holds its first byte, if any area does.
     #[cold]
-    pub(super) fn report_outside(&mut self, warp: &Warp, stray: Stray, area: Option<&Area>) {
-        self.note_stray(Kind::OutOfBounds, warp, stray.origin, |watcher, site| {
-            let is_shared = is_in(SHARED_WINDOW, stray.address);
+    pub(super) fn report_outside(&mut self, warp: &Warp, bad_access: BadAccess, area: Option<&Area>) {
+        self.note_bad_access(Kind::OutOfBounds, warp, bad_access.origin, |observer, site| {
+            let is_shared = is_in(SHARED_WINDOW, bad_access.address);
             // A shared address has 32 bits, and so a negative one wraps.
             let signed = |address: u64| if is_shared { i64::from(address as i32) } else { address as i64 };
-            let start = signed(stray.address);
+            let start = signed(bad_access.address);
             let distance = |area: &&Arc<Area>| {
                 let (before, after) = (signed(area.bounds.start) - start, start - signed(area.bounds.end));
                 // An overrun is more likely than an underrun, and than a use of memory that the launch does not have.
                 (area.bounds.is_empty() && before != 0, if before > 0 { 4 * before } else { after })
             };
-            let variables = if is_shared { watcher.variables_near(stray.address) } else { &[] };
+            let variables = if is_shared { observer.variables_near(bad_access.address) } else { &[] };
             let Some(area) = area.or(variables.iter().min_by_key(distance).map(|area| &**area)) else {
                 return explain::at_address(
                     None,
-                    &stray.subject(),
-                    &watcher.run.subject.memory,
-                    stray.address,
+                    &bad_access.describe(),
+                    &observer.grid.checked.memory,
+                    bad_access.address,
                     site,
                 );
             };
             let inside = signed(area.bounds.start)..signed(area.bounds.end);
             let message = format!(
                 "{} {}",
-                stray.subject(),
-                overrun(start..start + stray.bytes as i64, inside, &area.noun())
+                bad_access.describe(),
+                overrun(start..start + bad_access.bytes as i64, inside, &area.noun())
             );
             let finding = Finding::new(Kind::OutOfBounds, message, [site]);
-            area.region().into_iter().fold(finding, Finding::about)
+            area.region().into_iter().fold(finding, Finding::with_provenance)
         });
     }
 
     #[cold]
-    pub(super) fn report_outside_frame(&mut self, warp: &Warp, stray: Stray) {
-        let start = i64::from((stray.address % WINDOW_BYTES) as i32);
+    pub(super) fn report_outside_frame(&mut self, warp: &Warp, bad_access: BadAccess) {
+        let start = i64::from((bad_access.address % WINDOW_BYTES) as i32);
         let nearest = self.state(warp).local.nearest(start, warp.first_lane());
-        self.note_stray(Kind::OutOfBounds, warp, stray.origin, |_, site| {
+        self.note_bad_access(Kind::OutOfBounds, warp, bad_access.origin, |_, site| {
             let problem = match nearest {
                 Some(inside) => {
                     let noun = format!(
                         "a function's {} of local variables",
                         bytes(inside.end.abs_diff(inside.start))
                     );
-                    overrun(start..start + stray.bytes as i64, inside, &noun)
+                    overrun(start..start + bad_access.bytes as i64, inside, &noun)
                 }
                 None => "is outside the local variables of the functions that are running".into(),
             };
-            Finding::new(Kind::OutOfBounds, format!("{} {problem}", stray.subject()), [site])
+            Finding::new(Kind::OutOfBounds, format!("{} {problem}", bad_access.describe()), [site])
         });
     }
 }

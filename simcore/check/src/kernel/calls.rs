@@ -3,11 +3,11 @@
 use ir::{WARP, bits};
 
 use super::by_value;
-use crate::subject::Spot;
+use crate::checked_kernel::StackId;
 
 #[derive(Default)]
 pub struct Calls {
-    stacks: [Vec<Spot>; WARP],
+    stacks: [Vec<StackId>; WARP],
     /// The lanes whose stacks are not empty.
     inside: u32,
 }
@@ -17,7 +17,7 @@ impl Calls {
         bits(std::mem::take(&mut self.inside)).for_each(|lane| self.stacks[lane].clear());
     }
 
-    pub fn caller(&self, lane: usize) -> Option<Spot> {
+    pub fn caller(&self, lane: usize) -> Option<StackId> {
         self.stacks[lane].last().copied()
     }
 
@@ -32,10 +32,10 @@ impl Calls {
     }
 
     /// Enters a call. `call` maps the stack of each caller to the stack of the call.
-    pub fn push(&mut self, lanes: u32, call: impl Fn(Option<Spot>) -> Spot) {
+    pub fn push(&mut self, lanes: u32, call: impl Fn(Option<StackId>) -> StackId) {
         for (caller, lanes) in by_value(lanes, std::array::from_fn(|lane| self.caller(lane))) {
-            let spot = call(caller);
-            bits(lanes).for_each(|lane| self.stacks[lane].push(spot));
+            let stack = call(caller);
+            bits(lanes).for_each(|lane| self.stacks[lane].push(stack));
         }
         self.inside |= lanes;
     }

@@ -7,61 +7,63 @@ use exec::Warp;
 use exec::observe::Party;
 use ir::{BlockId, Origin, WARP, Words, bits};
 
-use super::tally::Key;
-use super::{Finding, Kind, Watcher, by_value, lanes_where};
-use crate::subject::{Landmark, Spot};
+use super::findings::Key;
+use super::{Finding, Kind, LaunchChecker, by_value, lanes_where};
+use crate::checked_kernel::{Convergence, StackId};
 
 const BARRIERS: usize = 16;
 
 /// Some lanes of a warp, and the instruction that they are at.
 #[derive(Clone, Copy)]
-struct Presence {
+struct LanesAt {
     warp: Warp,
     origin: Origin,
-    spot: Spot,
+    stack: StackId,
 }
 
 /// Lanes that have exited, and the last basic block in which they did something.
 #[derive(Clone, Copy)]
-struct Departure {
-    lanes: Presence,
+struct ExitedLanes {
+    lanes: LanesAt,
     block: BlockId,
 }
 
 /// Lanes that had exited when others reached a barrier or a warp operation.
 #[derive(Clone, Copy)]
-struct Absence {
+struct MissedSync {
     kind: Kind,
-    meeting: Presence,
-    absent: Departure,
+    sync_point: LanesAt,
+    absent: ExitedLanes,
 }
 
 #[derive(Default)]
 pub struct Divergence {
     /// The last basic block in which each lane of each warp did something, unless that block is in a loop.
     last_blocks: Vec<[Option<BlockId>; WARP]>,
-    departures: Vec<Departure>,
+    exited: Vec<ExitedLanes>,
     /// How many entries of `exited` have already been recorded as missing from a barrier.
     missed: usize,
-    absences: Vec<Absence>,
+    missed_syncs: Vec<MissedSync>,
     /// The first arrival at each barrier that is open and is for all threads.
-    arrivals: [Option<Presence>; BARRIERS],
+    arrivals: [Option<LanesAt>; BARRIERS],
 }
 
 impl Divergence {
     pub fn reset(&mut self, warps: usize) {
         self.last_blocks.clear();
         self.last_blocks.resize(warps, [None; WARP]);
-        self.departures.clear();
-        self.absences.clear();
+        self.exited.clear();
+        self.missed_syncs.clear();
         (self.missed, self.arrivals) = (0, [None; BARRIERS]);
     }
 
     #[inline]
-    pub fn pass(&mut self, warp: &Warp, block: BlockId, landmark: Landmark) {
-        if landmark != Landmark::None {
-            let (lanes, block) =
-                (&mut self.last_blocks[warp.index as usize], (landmark == Landmark::Shared).then_some(block));
+    pub fn pass(&mut self, warp: &Warp, block: BlockId, convergence: Convergence) {
+        if convergence != Convergence::Neutral {
+            let (lanes, block) = (
+                &mut self.last_blocks[warp.index as usize],
+                (convergence == Convergence::Reconverged).then_some(block),
+            );
             if warp.lanes == u32::MAX {
                 lanes.fill(block)
             } else {
@@ -72,33 +74,33 @@ impl Divergence {
 
     /// Completes a barrier, and returns whether it was for all threads.
     pub fn complete(&mut self, barrier: usize) -> bool {
-        let Some(meeting) = self.arrivals[barrier].take() else { return false };
-        let departures = &self.departures[std::mem::replace(&mut self.missed, self.departures.len())..];
-        self.absences.extend(departures.iter().map(|&absent| Absence {
+        let Some(sync_point) = self.arrivals[barrier].take() else { return false };
+        let exited = &self.exited[std::mem::replace(&mut self.missed, self.exited.len())..];
+        self.missed_syncs.extend(exited.iter().map(|&absent| MissedSync {
             kind: Kind::DivergentBarrier,
-            meeting,
+            sync_point,
             absent,
         }));
         true
     }
 }
 
-impl Watcher {
-    fn presence(&self, warp: &Warp, origin: Origin) -> Presence {
-        Presence { warp: *warp, origin, spot: self.spot(warp, origin) }
+impl LaunchChecker {
+    fn lanes_at(&self, warp: &Warp, origin: Origin) -> LanesAt {
+        LanesAt { warp: *warp, origin, stack: self.stack(warp, origin) }
     }
 
     fn divergence(&mut self) -> &mut Divergence {
         &mut self.cluster.blocks[self.rank].divergence
     }
 
-    fn report_pair(&mut self, kind: Kind, message: &str, [own, other]: [Presence; 2], action: &str) {
-        self.note(Key::new(kind, own.spot).with(other.spot), &own.warp, |watcher, site| {
+    fn report_pair(&mut self, kind: Kind, message: &str, [own, other]: [LanesAt; 2], action: &str) {
+        self.note(Key::new(kind, own.stack).with(other.stack), &own.warp, |observer, site| {
             let thread = other.warp.thread(other.warp.first_lane());
             Finding::new(
                 kind,
                 message,
-                [site, watcher.site_in(watcher.rank, other.spot, thread).doing(action)],
+                [site, observer.site_in(observer.rank, other.stack, thread).with_action(action)],
             )
         });
     }
@@ -112,9 +114,9 @@ impl Watcher {
     ) {
         let mut first = self.divergence().arrivals[barrier].filter(|_| is_for_all);
         for &(wait, lanes) in parties {
-            let own = self.presence(&Warp { lanes, ..*warp }, wait.origin);
+            let own = self.lanes_at(&Warp { lanes, ..*warp }, wait.origin);
             let other = *first.get_or_insert(own);
-            let is_aligned = |origin| self.run.subject.is_aligned_barrier(origin);
+            let is_aligned = |origin| self.grid.checked.is_aligned_barrier(origin);
             if own.origin != other.origin && is_aligned(own.origin) && is_aligned(other.origin) {
                 let message =
                     "threads of one block wait at different barriers, and each must be reached by all";
@@ -126,12 +128,12 @@ impl Watcher {
 
     /// Checks the member masks of a warp operation. `masks` has one for each lane.
     pub(super) fn check_members(&mut self, warp: &Warp, live: u32, parties: &[Party<'_>], masks: &Words) {
-        let strangers = bits(warp.lanes).fold(0, |lanes, lane| lanes | !masks[lane] & 1 << lane);
+        let non_members = bits(warp.lanes).fold(0, |lanes, lane| lanes | !masks[lane] & 1 << lane);
         for &(wait, lanes) in parties {
             for (mask, lanes) in by_value(lanes, *masks) {
                 let alike = lanes_where(|lane| masks[lane] == mask);
-                let dissenters = mask & warp.lanes & !alike & !strangers;
-                let problem = match (lanes & strangers, bits(dissenters).next()) {
+                let mismatched = mask & warp.lanes & !alike & !non_members;
+                let problem = match (lanes & non_members, bits(mismatched).next()) {
                     (0, None) => None,
                     (0, Some(other)) => {
                         Some((lanes, format!("names lane {other}, whose own mask is {:#010x}", masks[other])))
@@ -139,8 +141,8 @@ impl Watcher {
                     (outside, _) => Some((outside, "leaves out the lane that uses it".into())),
                 };
                 if let Some((lanes, problem)) = problem {
-                    let own = self.presence(&Warp { lanes, ..*warp }, wait.origin);
-                    self.note(Key::new(Kind::MemberMask, own.spot), &own.warp, |_, site| {
+                    let own = self.lanes_at(&Warp { lanes, ..*warp }, wait.origin);
+                    self.note(Key::new(Kind::MemberMask, own.stack), &own.warp, |_, site| {
                         Finding::new(
                             Kind::MemberMask,
                             format!("the member mask {mask:#010x} {problem}"),
@@ -148,25 +150,23 @@ impl Watcher {
                         )
                     });
                 } else if mask & !live != 0 {
-                    let meeting = self.presence(&Warp { lanes, ..*warp }, wait.origin);
-                    self.miss_members(meeting, mask & !live);
+                    let sync_point = self.lanes_at(&Warp { lanes, ..*warp }, wait.origin);
+                    self.miss_members(sync_point, mask & !live);
                 }
             }
         }
     }
 
-    fn miss_members(&mut self, meeting: Presence, members: u32) {
-        let Divergence { departures, absences, .. } = self.divergence();
-        for &(mut absent) in
-            departures.iter().filter(|departure| departure.lanes.warp.index == meeting.warp.index)
-        {
+    fn miss_members(&mut self, sync_point: LanesAt, members: u32) {
+        let Divergence { exited, missed_syncs, .. } = self.divergence();
+        for &(mut absent) in exited.iter().filter(|exit| exit.lanes.warp.index == sync_point.warp.index) {
             absent.lanes.warp.lanes &= members;
-            let is_known = |known: &Absence| {
-                (known.kind, known.meeting.warp.index, known.absent.block)
-                    == (Kind::MemberMask, meeting.warp.index, absent.block)
+            let is_known = |known: &MissedSync| {
+                (known.kind, known.sync_point.warp.index, known.absent.block)
+                    == (Kind::MemberMask, sync_point.warp.index, absent.block)
             };
-            if absent.lanes.warp.lanes != 0 && !absences.iter().any(is_known) {
-                absences.push(Absence { kind: Kind::MemberMask, meeting, absent });
+            if absent.lanes.warp.lanes != 0 && !missed_syncs.iter().any(is_known) {
+                missed_syncs.push(MissedSync { kind: Kind::MemberMask, sync_point, absent });
             }
         }
     }
@@ -177,23 +177,28 @@ impl Watcher {
             by_value(warp.lanes, last_blocks).filter_map(|(block, lanes)| Some((block?, lanes)))
         {
             let warp = Warp { lanes, ..*warp };
-            let was_there = |Absence { kind, meeting, .. }: &Absence| {
+            let was_there = |MissedSync { kind, sync_point, .. }: &MissedSync| {
                 *kind == Kind::DivergentBarrier
-                    || meeting.warp.index == warp.index && meeting.warp.lanes & lanes != 0
+                    || sync_point.warp.index == warp.index && sync_point.warp.lanes & lanes != 0
             };
-            let mut absences = self.divergence().absences.iter();
-            if let Some(&Absence { kind, meeting, absent }) =
-                absences.find(|absence| absence.absent.block == block && was_there(absence))
+            let mut missed_syncs = self.divergence().missed_syncs.iter();
+            if let Some(&MissedSync { kind, sync_point, absent }) =
+                missed_syncs.find(|missed| missed.absent.block == block && was_there(missed))
             {
                 let message = match kind {
                     Kind::DivergentBarrier => "some threads of the block skip a barrier and go on",
                     _ => "a member mask names lanes that skip the operation and go on",
                 };
-                self.report_pair(kind, message, [Presence { warp, ..meeting }, absent.lanes], "others go on");
+                self.report_pair(
+                    kind,
+                    message,
+                    [LanesAt { warp, ..sync_point }, absent.lanes],
+                    "others go on",
+                );
             }
-            let origin = self.run.subject.last_origin(block);
-            let lanes = self.presence(&warp, origin);
-            self.divergence().departures.push(Departure { lanes, block });
+            let origin = self.grid.checked.last_origin(block);
+            let lanes = self.lanes_at(&warp, origin);
+            self.divergence().exited.push(ExitedLanes { lanes, block });
         }
     }
 }

@@ -6,19 +6,19 @@ use exec::observe::Step;
 use exec::{Event, Flow, MbarrierUse, Warp};
 use ir::{MemoryOrder, Origin, Space, Spread, ThreadScope, Use, WARP};
 
-use super::access::Visit;
+use super::access::AccessInfo;
 use super::bounds::Lookup;
+use super::findings::Key;
+use super::happens_before::Change;
 use super::taint::ByteTaint;
-use super::tally::Key;
 use super::undefined::{Place, Purpose};
-use super::view::Change;
-use super::{Kind, Watcher};
+use super::{Kind, LaunchChecker};
 use crate::history::Agent;
-use crate::{Check, Witness, annotations, explain};
+use crate::{Check, LazySite, annotations, explain};
 
 const MBARRIER_BYTES: u64 = 8;
 
-impl Watcher {
+impl LaunchChecker {
     pub(super) fn run_with_events(&mut self, step: &mut Step<'_, '_>) -> Flow {
         let (warp, origin, effect) = (step.warp(), step.origin(), step.effect());
         if step.spread() == Spread::Forbids {
@@ -29,7 +29,8 @@ impl Watcher {
         // The instruction's results may overwrite its sources, and only running it shows what memory it reads.
         let is_pure = step.spread() == Spread::Mixes;
         let is_tainted = is_pure && self.has_tainted_source(step);
-        let probe = (is_tainted || is_pure && effect.reads.is_some()).then(|| self.probe_of(step));
+        let perturbation =
+            (is_tainted || is_pure && effect.reads.is_some()).then(|| self.perturbation_of(step));
         let result = step.run();
         let (mut agent, mut undefined) = (self.cluster.order.agent(effect.completion, None), Vec::new());
         for (event, lanes) in step.take_events() {
@@ -39,8 +40,8 @@ impl Watcher {
                     let scope = if usage == Use::Atomic { ThreadScope::System } else { ThreadScope::Weak };
                     let writes_bulk = agent == Agent::BULK_READS && usage != Use::Read;
                     let agent = if writes_bulk { Agent::BULK_WRITES } else { agent };
-                    let visit = Visit { scope, agent, ..Visit::new(origin, bytes, usage) };
-                    self.touch(&warp, address, visit, repeats, is_pure.then_some(&mut undefined));
+                    let info = AccessInfo { scope, agent, ..AccessInfo::new(origin, bytes, usage) };
+                    self.touch(&warp, address, info, repeats, is_pure.then_some(&mut undefined));
                 }
                 Event::Copy { to, from, bytes } => self.copy_definedness(&warp, origin, to, from, bytes),
                 Event::Mbarrier(address, MbarrierUse::Expect) => {
@@ -50,15 +51,16 @@ impl Watcher {
                     self.use_mbarrier(&warp, origin, address, usage, agent, effect.order)
                 }
                 Event::Malloc(address) => {
-                    let region = self.run.subject.memory.find(address);
-                    region
-                        .inspect(|region| self.checker.track(region, self.witness(&warp, origin, "malloc")));
+                    let region = self.grid.checked.memory.find(address);
+                    region.inspect(|region| {
+                        self.checker.track(region, self.call_site(&warp, origin, "malloc"))
+                    });
                 }
                 Event::Free(address) => self.free(&warp, origin, address),
                 Event::BadFree(address) => {
                     self.has_explained_fault = self.checker.is_on(Check::Mem);
-                    self.note(Key::new(Kind::BadFree, self.spot(&warp, origin)), &warp, |watcher, site| {
-                        explain::bad_free(&watcher.run.subject.memory, address, site)
+                    self.note(Key::new(Kind::BadFree, self.stack(&warp, origin)), &warp, |observer, site| {
+                        explain::bad_free(&observer.grid.checked.memory, address, site)
                     });
                 }
                 Event::Push { start, bytes } => {
@@ -71,11 +73,11 @@ impl Watcher {
                 }
             }
         }
-        match probe.filter(|_| result.is_ok() && (is_tainted || !undefined.is_empty())) {
-            Some(mut probe) => {
-                probe.memory = undefined.first().map(|(_, byte)| byte.source);
+        match perturbation.filter(|_| result.is_ok() && (is_tainted || !undefined.is_empty())) {
+            Some(mut perturbation) => {
+                perturbation.memory = undefined.first().map(|(_, byte)| byte.source);
                 let memory: Vec<_> = undefined.iter().map(|&(address, byte)| (address, byte.bits)).collect();
-                self.run_probed(step, &probe, &memory)
+                self.run_perturbed(step, &perturbation, &memory)
             }
             None => {
                 self.assign_results(step, &[]);
@@ -89,26 +91,26 @@ impl Watcher {
         &mut self,
         warp: &Warp,
         mut address: u64,
-        visit: Visit,
+        info: AccessInfo,
         repeats: bool,
         mut undefined: Option<&mut Vec<(u64, ByteTaint)>>,
     ) {
-        let end = address.saturating_add(visit.bytes);
+        let end = address.saturating_add(info.bytes);
         while address < end {
-            let mut visit = Visit { bytes: end - address, ..visit };
+            let mut info = AccessInfo { bytes: end - address, ..info };
             let area = match self.look_up(Space::Generic, address) {
                 Lookup::In(area) => area,
-                Lookup::Nowhere => return self.report_outside(warp, visit.stray(address), None),
+                Lookup::Nowhere => return self.report_outside(warp, info.bad_access(address), None),
                 Lookup::Elsewhere => return,
             };
-            if !area.holds(address, visit.bytes) {
+            if !area.holds(address, info.bytes) {
                 // An access can run on into the next area only if the two are adjacent mappings.
                 if area.region().is_none()
                     || !matches!(self.look_up(Space::Generic, area.bounds.end), Lookup::In(_))
                 {
-                    return self.report_outside(warp, visit.stray(address), Some(&area));
+                    return self.report_outside(warp, info.bad_access(address), Some(&area));
                 }
-                visit.bytes = area.bounds.end - address;
+                info.bytes = area.bounds.end - address;
             }
             // All but the first of the lanes that write the same bytes at once write the same values.
             let first = warp.lanes & warp.lanes.wrapping_neg();
@@ -119,20 +121,20 @@ impl Watcher {
                     &Warp { lanes, ..*warp },
                     &area,
                     &[address; WARP],
-                    visit,
+                    info,
                     &mut Change::Known { repeats },
                 );
             }
             let offset = address - area.base;
-            if visit.usage == Use::Write {
-                area.shadow.lock().define(offset, visit.bytes);
+            if info.usage == Use::Write {
+                area.shadow.lock().define(offset, info.bytes);
             } else if let Some(undefined) = &mut undefined {
-                let runs = area.shadow.lock().undefined_runs(offset, visit.bytes);
+                let runs = area.shadow.lock().undefined_runs(offset, info.bytes);
                 let addresses = runs.into_iter().flatten().map(|at| address + at);
                 undefined
-                    .extend(addresses.map(|at| (at, self.byte_at(warp, visit.origin, Place::In(&area), at))));
+                    .extend(addresses.map(|at| (at, self.byte_at(warp, info.origin, Place::In(&area), at))));
             }
-            address += visit.bytes;
+            address += info.bytes;
         }
     }
 
@@ -162,28 +164,28 @@ impl Watcher {
     ) {
         if !matches!(usage, MbarrierUse::EndPhase | MbarrierUse::Signal) {
             // Each use must follow the barrier's initialisation.
-            let visit = Visit {
+            let info = AccessInfo {
                 scope: ThreadScope::System,
-                is_glance: true,
-                ..Visit::new(origin, MBARRIER_BYTES, Use::Atomic)
+                is_check_only: true,
+                ..AccessInfo::new(origin, MBARRIER_BYTES, Use::Atomic)
             };
-            self.touch(warp, address, visit, false, None);
+            self.touch(warp, address, info, false, None);
         }
         if self.checker.is_on(Check::Race) {
             self.cluster.order.use_mbarrier(self.rank, warp, address, usage, agent, ordering);
         }
     }
 
-    fn witness(&self, warp: &Warp, origin: Origin, call: &'static str) -> Witness {
-        let (run, spot, block) =
-            (self.run.clone(), self.spot(warp, origin), self.serial() - self.task.serials.start);
+    fn call_site(&self, warp: &Warp, origin: Origin, call: &'static str) -> LazySite {
+        let (grid, stack, block) =
+            (self.grid.clone(), self.stack(warp, origin), self.serial() - self.task.serials.start);
         let thread = warp.thread(warp.first_lane());
-        Arc::new(move || crate::Site { call: Some(call.into()), ..run.site(spot, block, thread) })
+        Arc::new(move || crate::Site { call: Some(call.into()), ..grid.site(stack, block, thread) })
     }
 
     fn free(&mut self, warp: &Warp, origin: Origin, address: u64) {
-        let provenance = self.run.subject.memory.whereabouts(address).provenance;
+        let provenance = self.grid.checked.memory.address_info(address).provenance;
         provenance
-            .inspect(|provenance| annotations::note_free(provenance, self.witness(warp, origin, "free")));
+            .inspect(|provenance| annotations::note_free(provenance, self.call_site(warp, origin, "free")));
     }
 }

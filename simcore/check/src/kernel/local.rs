@@ -57,7 +57,7 @@ impl LocalShadow {
 
     /// Returns the lanes that may use all these bytes, and those for which some are undefined.
     #[inline]
-    pub fn survey(&self, offset: usize, bytes: usize) -> (u32, u32) {
+    pub fn lane_masks(&self, offset: usize, bytes: usize) -> (u32, u32) {
         let Some(bytes) = self.bytes.get(offset..offset + bytes) else { return (0, 0) };
         bytes.iter().fold((u32::MAX, 0), |(usable, undefined), byte| {
             (usable & byte.usable, undefined | byte.undefined)

@@ -7,14 +7,14 @@ mod bounds;
 mod calls;
 mod divergence;
 mod events;
+mod findings;
+mod happens_before;
 mod local;
 mod order;
-mod probe;
+mod perturbation;
 mod races;
 mod taint;
-mod tally;
 mod undefined;
-mod view;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
@@ -24,6 +24,8 @@ use calls::Calls;
 use divergence::Divergence;
 use exec::observe::{Party, Placement, Step};
 use exec::{Collective, Fault, Flow, Observer, Slot, Warp};
+use findings::{Key, LaunchFindings};
+use happens_before::SilentStores;
 use ir::{BlockId, Completion, FenceKind, Op, Origin, Spread, WARP, Words, bits};
 use launch::Launch;
 use local::LocalShadow;
@@ -31,21 +33,19 @@ use order::ClusterOrder;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use taint::{ByteTaint, Taints};
-use tally::{Key, Tally};
 use undefined::Purpose;
-use view::Echoes;
 
+use super::checked_kernel::{CheckedGrid, StackId};
 use super::clock::Clock;
-use super::history::Horizon;
+use super::history::Watermarks;
 use super::shadow::Shadow;
-use super::subject::{Run, Spot};
-use super::timeline::{Precedence, Work};
+use super::timeline::{OrderCache, Work};
 use super::{Check, Checker, Finding, Kind, Site, Task};
 
-pub struct Watcher {
+pub struct LaunchChecker {
     checker: Arc<Checker>,
     task: Arc<Task>,
-    run: Run,
+    grid: CheckedGrid,
     dynamic_shared_bytes: u32,
     /// The cluster of the running block. Once it has ended, its storage is reused for the next.
     cluster: Cluster,
@@ -54,10 +54,10 @@ pub struct Watcher {
     /// What has been released through each global address, to the whole device.
     published: FxHashMap<u64, Clock>,
     /// The watermarks, the cache of order and the recent regions are valid for one time slice.
-    horizon: Horizon,
-    precedence: Precedence,
+    watermarks: Watermarks,
+    order_cache: OrderCache,
     regions: Vec<Arc<Area>>,
-    tally: Tally,
+    findings: LaunchFindings,
     has_explained_fault: bool,
 }
 
@@ -66,7 +66,7 @@ struct Cluster {
     /// The cluster's index in the grid, for as long as it has threads.
     index: Option<u64>,
     order: ClusterOrder,
-    echoes: Echoes,
+    silent_stores: SilentStores,
     blocks: Vec<Block>,
 }
 
@@ -87,28 +87,29 @@ struct WarpState {
     calls: Calls,
 }
 
-impl Watcher {
+impl LaunchChecker {
     pub fn new(checker: Arc<Checker>, task: Arc<Task>, launch: &Launch) -> Self {
-        let Work::Launch(run) = &task.work else { unreachable!("only a launch is watched") };
+        let Work::Launch(grid) = &task.work else { unreachable!("only a launch is watched") };
         Self {
             checker,
-            run: run.clone(),
+            grid: grid.clone(),
             task,
             dynamic_shared_bytes: launch.dynamic_shared_bytes,
             cluster: Cluster::default(),
             rank: 0,
             suspended: FxHashMap::default(),
             published: FxHashMap::default(),
-            horizon: Horizon::default(),
-            precedence: Precedence::default(),
+            watermarks: Watermarks::default(),
+            order_cache: OrderCache::default(),
             regions: Vec::new(),
-            tally: Tally::default(),
+            findings: LaunchFindings::default(),
             has_explained_fault: false,
         }
     }
 
     fn start_cluster(&mut self, index: u64) {
-        let (blocks, warps) = (self.run.cluster.volume(), (self.run.block.volume() as usize).div_ceil(WARP));
+        let (blocks, warps) =
+            (self.grid.cluster.volume(), (self.grid.block.volume() as usize).div_ceil(WARP));
         while self.cluster.blocks.len() < blocks as usize {
             let shared = Arc::default();
             let variables = self.shared_areas(self.cluster.blocks.len(), &shared);
@@ -128,7 +129,7 @@ impl Watcher {
             blocks as usize,
             warps,
         );
-        self.cluster.echoes.clear();
+        self.cluster.silent_stores.clear();
         for block in &mut self.cluster.blocks {
             let bytes =
                 block.variables.last().map(|area| area.length).filter(|_| self.checker.is_on(Check::Init));
@@ -157,13 +158,13 @@ impl Watcher {
     }
 
     /// Returns the call stack of the first of the warp's lanes at this instruction.
-    fn spot(&self, warp: &Warp, origin: Origin) -> Spot {
+    fn stack(&self, warp: &Warp, origin: Origin) -> StackId {
         let calls = &self.cluster.blocks[self.rank].warps[warp.index as usize].calls;
-        self.run.subject.spot(origin, calls.caller(warp.first_lane()))
+        self.grid.checked.stack(origin, calls.caller(warp.first_lane()))
     }
 
-    fn site_in(&self, rank: usize, spot: Spot, thread: u32) -> Site {
-        self.run.site(spot, self.cluster.order.serial(rank) - self.task.serials.start, thread)
+    fn site_in(&self, rank: usize, stack: StackId, thread: u32) -> Site {
+        self.grid.site(stack, self.cluster.order.serial(rank) - self.task.serials.start, thread)
     }
 
     /// Counts the warp's lanes for a finding, which `describe` makes from the first one's site if it is new.
@@ -171,17 +172,17 @@ impl Watcher {
         if !self.checker.is_on(key.kind.check()) {
             return;
         }
-        if !self.tally.knows(key) {
-            let site = self.site_in(self.rank, key.spot, warp.thread(warp.first_lane()));
+        if !self.findings.contains(key) {
+            let site = self.site_in(self.rank, key.stack, warp.thread(warp.first_lane()));
             let finding = describe(self, Site { threads: Some(1), ..site });
-            self.tally.introduce(key, finding);
+            self.findings.insert(key, finding);
         }
-        self.tally.count(key, self.serial(), warp);
+        self.findings.count(key, self.serial(), warp);
     }
 
     /// Applies the effect of an instruction that has run to the vector clocks, the call stacks and the frames.
     fn follow(&mut self, step: &Step<'_, '_>) {
-        let (warp, rank, subject, effect) = (step.warp(), self.rank, &self.run.subject, step.effect());
+        let (warp, rank, checked, effect) = (step.warp(), self.rank, &self.grid.checked, step.effect());
         let Cluster { order, blocks, .. } = &mut self.cluster;
         let state = &mut blocks[rank].warps[warp.index as usize];
         let frames = || by_value(warp.lanes, step.read(0));
@@ -195,11 +196,11 @@ impl Watcher {
             }
             Op::ArrivedInCluster { .. } => order.arrive_in_cluster(rank, &warp, effect.order),
             Op::WaitedInCluster => order.wait_in_cluster(rank, &warp),
-            Op::WillCall => state.calls.push(warp.lanes, |caller| subject.spot(step.origin(), caller)),
+            Op::WillCall => state.calls.push(warp.lanes, |caller| checked.stack(step.origin(), caller)),
             Op::Returned => state.calls.pop(warp.lanes),
             Op::OpenFrame { layout } => {
                 let (layout, is_undefined) =
-                    (&subject.variables.frames[layout], self.checker.is_on(Check::Init));
+                    (&checked.variables.frames[layout], self.checker.is_on(Check::Init));
                 frames()
                     .for_each(|(base, lanes)| state.local.open(base as usize, lanes, layout, is_undefined));
             }
@@ -230,14 +231,14 @@ impl Watcher {
     /// Adds the calls that a fault's threads are in.
     fn add_callers(&self, fault: &mut Fault) {
         for site in &mut fault.sites {
-            let Self { cluster, suspended, run, task, .. } = self;
+            let Self { cluster, suspended, grid, task, .. } = self;
             let clusters = suspended.values().chain([cluster]);
             let mut blocks = clusters.flat_map(|cluster| cluster.blocks.iter().zip(cluster.order.serials()));
-            let found = blocks.find(|(_, serial)| run.position(serial - task.serials.start) == site.block);
+            let found = blocks.find(|(_, serial)| grid.position(serial - task.serials.start) == site.block);
             let Some((block, _)) = found else { continue };
-            let thread = run.block.index_of(site.first_thread) as usize;
+            let thread = grid.block.index_of(site.first_thread) as usize;
             let caller = block.warps[thread / WARP].calls.caller(thread % WARP);
-            site.location = run.subject.locate(run.subject.spot(site.origin, caller));
+            site.location = grid.checked.locate(grid.checked.stack(site.origin, caller));
         }
     }
 }
@@ -258,29 +259,29 @@ fn by_value<T: Copy + PartialEq>(mut lanes: u32, values: [T; WARP]) -> impl Iter
     })
 }
 
-impl Observer for Watcher {
-    fn slice(&mut self, run: &mut dyn FnMut(&mut dyn Observer)) {
+impl Observer for LaunchChecker {
+    fn slice(&mut self, body: &mut dyn FnMut(&mut dyn Observer)) {
         let checker = Arc::clone(&self.checker);
-        let _turn = checker.turn.lock();
-        self.horizon = checker.timeline().horizon(&self.task);
-        run(self);
-        self.precedence = Precedence::default();
+        let _guard = checker.slice_lock.lock();
+        self.watermarks = checker.timeline().watermarks(&self.task);
+        body(self);
+        self.order_cache = OrderCache::default();
         self.regions.clear();
-        if self.tally.is_overdue() {
-            self.tally.flush(&checker);
+        if self.findings.is_overdue() {
+            self.findings.flush(&checker);
         }
     }
 
     /// Chooses an order that is ascending, descending, or a rotation of either.
-    fn shuffle(&self, round: u64, turn: u64, count: u64) -> u64 {
+    fn shuffle(&self, round: u64, index: u64, count: u64) -> u64 {
         let seed = self.checker.config.seed;
         match seed {
-            0 => return turn,
-            1 => return count - 1 - turn,
+            0 => return index,
+            1 => return count - 1 - index,
             _ => {}
         }
         let random = BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, round));
-        ((random >> 1) + if random & 1 == 0 { turn } else { count - 1 - turn }) % count
+        ((random >> 1) + if random & 1 == 0 { index } else { count - 1 - index }) % count
     }
 
     fn enter(&mut self, Placement { cluster: index, rank }: Placement) {
@@ -299,12 +300,12 @@ impl Observer for Watcher {
 
     fn finish_cluster(&mut self) {
         self.cluster.index = None;
-        self.tally.forget_threads(self.cluster.order.serials());
+        self.findings.forget_threads(self.cluster.order.serials());
     }
 
     fn basic_block(&mut self, warp: &Warp, block: BlockId) {
-        if self.run.subject.waits {
-            self.cluster.blocks[self.rank].divergence.pass(warp, block, self.run.subject.landmark(block));
+        if self.grid.checked.waits {
+            self.cluster.blocks[self.rank].divergence.pass(warp, block, self.grid.checked.convergence(block));
         }
     }
 
@@ -341,7 +342,7 @@ impl Observer for Watcher {
             if op.effect().orders_warp {
                 order.sync_warp(self.rank, warp)
             } else {
-                order.share_knowledge(self.rank, warp)
+                order.share_clocks(self.rank, warp)
             }
         }
     }
@@ -370,13 +371,13 @@ impl Observer for Watcher {
     }
 
     fn exit(&mut self, warp: &Warp) {
-        if self.run.subject.waits {
+        if self.grid.checked.waits {
             self.check_exit(warp);
         }
     }
 
     fn finish(&mut self, fault: Option<&mut Fault>) -> bool {
-        self.tally.flush(&self.checker);
+        self.findings.flush(&self.checker);
         fault.into_iter().for_each(|fault| self.add_callers(fault));
         self.has_explained_fault
     }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::clock::Clock;
-use crate::history::{Agent, Stamp};
+use crate::history::{Agent, Epoch};
 
 // These are the levels of scope to which a release can be visible.
 const BLOCK: usize = 0;
@@ -23,7 +23,7 @@ const DEVICE: usize = 2;
 const MOST_GROUPS: usize = 256;
 
 #[derive(Clone, Default)]
-pub struct Knowledge {
+pub struct ThreadClocks {
     /// The accesses that happen before the thread's next one.
     pub seen: Clock,
     /// What the thread's next strong write releases, at each level of scope.
@@ -34,7 +34,7 @@ pub struct Knowledge {
     pub initialisations: Clock,
 }
 
-impl Knowledge {
+impl ThreadClocks {
     fn clocks(&self) -> impl Iterator<Item = &Clock> {
         [&self.seen, &self.initialisations].into_iter().chain(&self.fenced).chain(&self.observed)
     }
@@ -48,8 +48,8 @@ impl Knowledge {
     }
 
     #[inline]
-    pub fn has_observed(&self, stamp: Stamp) -> bool {
-        self.observed.iter().any(|clock| clock.covers(stamp))
+    pub fn has_observed(&self, epoch: Epoch) -> bool {
+        self.observed.iter().any(|clock| clock.covers(epoch))
     }
 
     pub fn has_fenced_for_device(&self) -> bool {
@@ -60,7 +60,7 @@ impl Knowledge {
 #[derive(Clone, Default)]
 struct WarpOrder {
     /// Sets of lanes that have the same clocks. Together they are the whole warp.
-    parts: SmallVec<[(u32, Knowledge); 1]>,
+    parts: SmallVec<[(u32, ThreadClocks); 1]>,
     /// The lanes and the time of each commit that has not been waited for, for each of [`GROUP_AGENTS`].
     groups: [VecDeque<(u32, u32)>; 3],
     /// The lanes that have passed the cluster's barrier an odd number of times.
@@ -68,18 +68,18 @@ struct WarpOrder {
 }
 
 impl WarpOrder {
-    fn of(&self, lanes: u32) -> impl Iterator<Item = (u32, &Knowledge)> {
+    fn of(&self, lanes: u32) -> impl Iterator<Item = (u32, &ThreadClocks)> {
         self.parts
             .iter()
-            .map(move |(own, knowledge)| (own & lanes, knowledge))
+            .map(move |(own, thread_clocks)| (own & lanes, thread_clocks))
             .filter(|&(lanes, _)| lanes != 0)
     }
 
-    fn gather(&self, lanes: u32, all: &mut Knowledge) {
-        self.of(lanes).for_each(|(_, knowledge)| all.join(knowledge));
+    fn gather(&self, lanes: u32, all: &mut ThreadClocks) {
+        self.of(lanes).for_each(|(_, thread_clocks)| all.join(thread_clocks));
     }
 
-    fn update(&mut self, lanes: u32, mut change: impl FnMut(u32, &mut Knowledge)) {
+    fn update(&mut self, lanes: u32, mut change: impl FnMut(u32, &mut ThreadClocks)) {
         for index in 0..self.parts.len() {
             let own = self.parts[index].0;
             if own & lanes == 0 {
@@ -92,12 +92,12 @@ impl WarpOrder {
         }
     }
 
-    fn set(&mut self, lanes: u32, knowledge: Knowledge) {
+    fn set(&mut self, lanes: u32, thread_clocks: ThreadClocks) {
         self.parts.retain(|(own, _)| {
             *own &= !lanes;
             *own != 0
         });
-        self.parts.push((lanes, knowledge));
+        self.parts.push((lanes, thread_clocks));
     }
 }
 
@@ -107,14 +107,14 @@ struct BlockOrder {
     now: u32,
     warps: Vec<WarpOrder>,
     /// For each barrier, the joined clocks of the warps that have arrived without waiting.
-    arrivals: FxHashMap<usize, Knowledge>,
+    arrivals: FxHashMap<usize, ThreadClocks>,
 }
 
 struct Mbarrier {
     agent: Agent,
     /// `arrived` joins the arrivals of all phases, and `complete` those of the phases that have ended.
-    arrived: Knowledge,
-    complete: Knowledge,
+    arrived: ThreadClocks,
+    complete: ThreadClocks,
 }
 
 #[derive(Default)]
@@ -126,7 +126,7 @@ pub struct ClusterOrder {
     published: FxHashMap<(u64, Option<usize>), Clock>,
     mbarriers: FxHashMap<u64, Mbarrier>,
     /// The arrivals at the even phases of the cluster's barrier, and at the odd ones.
-    phases: [Knowledge; 2],
+    phases: [ThreadClocks; 2],
 }
 
 /// One strong access by some lanes.
@@ -138,7 +138,7 @@ pub struct Communication {
     pub is_global: bool,
 }
 
-fn reach_of(scope: ThreadScope) -> usize {
+fn level_of(scope: ThreadScope) -> usize {
     match scope {
         ThreadScope::Device | ThreadScope::System => DEVICE,
         ThreadScope::Cluster => CLUSTER,
@@ -166,7 +166,7 @@ impl ClusterOrder {
             block.arrivals.clear();
             block.warps.resize_with(warps, WarpOrder::default);
             for warp in &mut block.warps {
-                warp.set(u32::MAX, Knowledge::default());
+                warp.set(u32::MAX, ThreadClocks::default());
                 warp.groups.iter_mut().for_each(VecDeque::clear);
                 warp.odd_phase = 0;
             }
@@ -189,7 +189,7 @@ impl ClusterOrder {
     }
 
     /// Yields the clocks of the warp's lanes, each with the lanes that share it.
-    pub fn knowledge(&self, rank: usize, warp: &Warp) -> impl Iterator<Item = (u32, &Knowledge)> {
+    pub fn thread_clocks(&self, rank: usize, warp: &Warp) -> impl Iterator<Item = (u32, &ThreadClocks)> {
         self.blocks[rank].warps[warp.index as usize].of(warp.lanes)
     }
 
@@ -208,36 +208,37 @@ impl ClusterOrder {
     }
 
     /// Returns the clocks that the lanes pass on to those that synchronise with them.
-    fn offer(&mut self, rank: usize, warp: &Warp) -> Knowledge {
-        let mut all = Knowledge { seen: self.done_by(Agent::THREAD, rank, warp), ..Knowledge::default() };
+    fn released_clocks(&mut self, rank: usize, warp: &Warp) -> ThreadClocks {
+        let mut all =
+            ThreadClocks { seen: self.done_by(Agent::THREAD, rank, warp), ..ThreadClocks::default() };
         self.warp(rank, warp).gather(warp.lanes, &mut all);
         all
     }
 
     /// Returns the clocks that the lanes pass on by arriving at a barrier. A relaxed arrival passes on only what a fence has released.
-    fn arrival(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) -> Knowledge {
-        let all = self.offer(rank, warp);
+    fn arrival(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) -> ThreadClocks {
+        let all = self.released_clocks(rank, warp);
         if !ordering.relaxed {
             return all;
         }
-        let seen = all.fenced[reach_of(ordering.scope).min(CLUSTER)].clone();
-        Knowledge { seen, initialisations: all.initialisations, ..Knowledge::default() }
+        let seen = all.fenced[level_of(ordering.scope).min(CLUSTER)].clone();
+        ThreadClocks { seen, initialisations: all.initialisations, ..ThreadClocks::default() }
     }
 
-    fn learn(&mut self, rank: usize, warp: &Warp, news: &Knowledge) {
-        self.warp(rank, warp).update(warp.lanes, |_, knowledge| knowledge.join(news));
+    fn acquire(&mut self, rank: usize, warp: &Warp, acquired: &ThreadClocks) {
+        self.warp(rank, warp).update(warp.lanes, |_, thread_clocks| thread_clocks.join(acquired));
     }
 
     pub fn sync_warp(&mut self, rank: usize, warp: &Warp) {
-        let all = self.offer(rank, warp);
+        let all = self.released_clocks(rank, warp);
         self.warp(rank, warp).set(warp.lanes, all);
     }
 
     /// Joins the lanes' clocks at a vote or a shuffle. That does not order their own accesses, but it may pass on a flag that one has read: cooperative groups acquire in one lane for the whole warp.
-    pub fn share_knowledge(&mut self, rank: usize, warp: &Warp) {
+    pub fn share_clocks(&mut self, rank: usize, warp: &Warp) {
         let order = self.warp(rank, warp);
         if order.of(warp.lanes).nth(1).is_some() {
-            let mut all = Knowledge::default();
+            let mut all = ThreadClocks::default();
             order.gather(warp.lanes, &mut all);
             order.set(warp.lanes, all);
         }
@@ -245,8 +246,8 @@ impl ClusterOrder {
 
     /// Records a `bar.arrive`, which does not wait.
     pub fn arrive(&mut self, rank: usize, warp: &Warp, barrier: usize) {
-        let offer = self.offer(rank, warp);
-        self.blocks[rank].arrivals.entry(barrier).or_default().join(&offer);
+        let released_clocks = self.released_clocks(rank, warp);
+        self.blocks[rank].arrivals.entry(barrier).or_default().join(&released_clocks);
     }
 
     /// Joins the clocks of warps that have waited for each other, and those of the arrivals at their barrier.
@@ -257,18 +258,18 @@ impl ClusterOrder {
         if is_whole_block {
             all.seen.join(&Clock::of_block(serial, now));
         }
-        let mut last: Option<&Knowledge> = None;
+        let mut last: Option<&ThreadClocks> = None;
         for warp in bits(warps) {
             if !is_whole_block {
                 all.seen.join(&Clock::of_lanes(serial, Agent::THREAD, warp as u32, u32::MAX, now));
             }
-            for (_, knowledge) in &block.warps[warp].parts {
+            for (_, thread_clocks) in &block.warps[warp].parts {
                 // After a barrier all warps share their clocks, so most joins can be skipped.
                 if !last
-                    .replace(knowledge)
-                    .is_some_and(|last| last.clocks().zip(knowledge.clocks()).all(|(a, b)| a.is(b)))
+                    .replace(thread_clocks)
+                    .is_some_and(|last| last.clocks().zip(thread_clocks.clocks()).all(|(a, b)| a.is(b)))
                 {
-                    all.join(knowledge);
+                    all.join(thread_clocks);
                 }
             }
         }
@@ -276,31 +277,31 @@ impl ClusterOrder {
     }
 
     pub fn arrive_in_cluster(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) {
-        let (offer, odd) = (self.arrival(rank, warp, ordering), self.warp(rank, warp).odd_phase);
-        self.phases[usize::from(odd & warp.lanes != 0)].join(&offer);
+        let (released_clocks, odd) = (self.arrival(rank, warp, ordering), self.warp(rank, warp).odd_phase);
+        self.phases[usize::from(odd & warp.lanes != 0)].join(&released_clocks);
     }
 
     pub fn wait_in_cluster(&mut self, rank: usize, warp: &Warp) {
         let odd = self.warp(rank, warp).odd_phase;
         self.warp(rank, warp).odd_phase ^= warp.lanes;
-        self.learn(rank, warp, &self.phases[usize::from(odd & warp.lanes != 0)].clone());
+        self.acquire(rank, warp, &self.phases[usize::from(odd & warp.lanes != 0)].clone());
     }
 
     pub fn fence_initialisations(&mut self, rank: usize, warp: &Warp) {
-        let seen = self.offer(rank, warp).seen;
-        self.learn(rank, warp, &Knowledge { initialisations: seen, ..Knowledge::default() });
+        let seen = self.released_clocks(rank, warp).seen;
+        self.acquire(rank, warp, &ThreadClocks { initialisations: seen, ..ThreadClocks::default() });
     }
 
     pub fn fence(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) {
-        let (reach, own) = (reach_of(ordering.scope), self.done_by(Agent::THREAD, rank, warp));
-        self.warp(rank, warp).update(warp.lanes, |_, Knowledge { seen, fenced, observed, .. }| {
+        let (level, own) = (level_of(ordering.scope), self.done_by(Agent::THREAD, rank, warp));
+        self.warp(rank, warp).update(warp.lanes, |_, ThreadClocks { seen, fenced, observed, .. }| {
             if ordering.acquires {
-                observed[..=reach].iter_mut().for_each(|clock| seen.join(&std::mem::take(clock)));
+                observed[..=level].iter_mut().for_each(|clock| seen.join(&std::mem::take(clock)));
             }
             if ordering.releases {
                 let mut released = own.clone();
                 released.join(seen);
-                fenced[..=reach].iter_mut().for_each(|clock| clock.join(&released));
+                fenced[..=level].iter_mut().for_each(|clock| clock.join(&released));
             }
         });
     }
@@ -314,34 +315,34 @@ impl ClusterOrder {
         device: &mut FxHashMap<u64, Clock>,
     ) {
         let &Communication { address, ordering, .. } = access;
-        let widest = reach_of(ordering.scope).min(if access.is_global { DEVICE } else { CLUSTER });
+        let widest = level_of(ordering.scope).min(if access.is_global { DEVICE } else { CLUSTER });
         let has_peers = self.blocks.len() > 1;
-        let reaches = || (BLOCK..=widest).filter(move |&reach| reach != CLUSTER || has_peers);
-        let key = |reach: usize| (address, (reach == BLOCK).then_some(rank));
+        let levels = || (BLOCK..=widest).filter(move |&level| level != CLUSTER || has_peers);
+        let key = |level: usize| (address, (level == BLOCK).then_some(rank));
         if access.writes {
-            let own = ordering.releases.then(|| self.offer(rank, warp).seen);
-            for (_, knowledge) in self.blocks[rank].warps[warp.index as usize].of(warp.lanes) {
-                for reach in reaches() {
+            let own = ordering.releases.then(|| self.released_clocks(rank, warp).seen);
+            for (_, thread_clocks) in self.blocks[rank].warps[warp.index as usize].of(warp.lanes) {
+                for level in levels() {
                     for released in
-                        own.iter().chain([&knowledge.fenced[reach]]).filter(|clock| !clock.is_empty())
+                        own.iter().chain([&thread_clocks.fenced[level]]).filter(|clock| !clock.is_empty())
                     {
-                        match reach {
+                        match level {
                             DEVICE => device.entry(address).or_default().join(released),
-                            _ => self.published.entry(key(reach)).or_default().join(released),
+                            _ => self.published.entry(key(level)).or_default().join(released),
                         }
                     }
                 }
             }
         }
-        for reach in reaches().filter(|_| access.reads) {
+        for level in levels().filter(|_| access.reads) {
             let released =
-                if reach == DEVICE { device.get(&address) } else { self.published.get(&key(reach)) };
+                if level == DEVICE { device.get(&address) } else { self.published.get(&key(level)) };
             let Some(released) = released else { continue };
-            self.blocks[rank].warps[warp.index as usize].update(warp.lanes, |_, knowledge| {
+            self.blocks[rank].warps[warp.index as usize].update(warp.lanes, |_, thread_clocks| {
                 if ordering.acquires {
-                    knowledge.seen.join(released)
+                    thread_clocks.seen.join(released)
                 } else {
-                    knowledge.observed[reach].join(released)
+                    thread_clocks.observed[level].join(released)
                 }
             });
         }
@@ -357,7 +358,9 @@ impl ClusterOrder {
     ) -> bool {
         ordering.releases
             || !(self.published.is_empty() && device.is_empty())
-            || self.knowledge(rank, warp).any(|(_, knowledge)| !knowledge.fenced[BLOCK].is_empty())
+            || self
+                .thread_clocks(rank, warp)
+                .any(|(_, thread_clocks)| !thread_clocks.fenced[BLOCK].is_empty())
     }
 
     pub fn commit(&mut self, rank: usize, warp: &Warp, groups: Completion) {
@@ -377,7 +380,7 @@ impl ClusterOrder {
     fn await_queue(&mut self, rank: usize, warp: &Warp, queue: usize, newest_left: u64) {
         let (agent, serial) = (GROUP_AGENTS[queue], self.serial(rank));
         let commits = &mut self.warp(rank, warp).groups[queue];
-        let (mut newer, mut news) = ([0; WARP], Vec::new());
+        let (mut newer, mut acquired) = ([0; WARP], Vec::new());
         for (lanes, time) in commits.iter_mut().rev() {
             let mut newest_done = 0;
             for lane in bits(*lanes & warp.lanes) {
@@ -385,19 +388,19 @@ impl ClusterOrder {
                 *lanes &= !(u32::from(newer[lane] >= newest_left) << lane);
                 newer[lane] += 1;
             }
-            news.extend((newest_done != 0).then_some((newest_done, *time)));
+            acquired.extend((newest_done != 0).then_some((newest_done, *time)));
         }
         commits.retain(|&(lanes, _)| lanes != 0);
-        for (lanes, time) in news {
-            self.warp(rank, warp).update(lanes, |lanes, knowledge| {
-                knowledge.seen.join(&Clock::of_lanes(serial, agent, warp.index, lanes, time));
+        for (lanes, time) in acquired {
+            self.warp(rank, warp).update(lanes, |lanes, thread_clocks| {
+                thread_clocks.seen.join(&Clock::of_lanes(serial, agent, warp.index, lanes, time));
             });
         }
     }
 
     fn mbarrier(&mut self, address: u64) -> &mut Mbarrier {
         let agent = Agent::of_mbarrier(self.mbarriers.len());
-        let new = || Mbarrier { agent, arrived: Knowledge::default(), complete: Knowledge::default() };
+        let new = || Mbarrier { agent, arrived: ThreadClocks::default(), complete: ThreadClocks::default() };
         self.mbarriers.entry(address).or_insert_with(new)
     }
 
@@ -427,8 +430,8 @@ impl ClusterOrder {
                 self.mbarrier(address).arrived.seen.join(&copies);
             }
             MbarrierUse::Signal | MbarrierUse::ArriveAfterCopies | MbarrierUse::Arrive => {
-                let offer = self.arrival(rank, warp, ordering);
-                self.mbarrier(address).arrived.join(&offer);
+                let released_clocks = self.arrival(rank, warp, ordering);
+                self.mbarrier(address).arrived.join(&released_clocks);
             }
             MbarrierUse::EndPhase => {
                 let mbarrier = self.mbarrier(address);
@@ -439,7 +442,7 @@ impl ClusterOrder {
                 if ordering.relaxed {
                     complete.observed[BLOCK].join(&std::mem::take(&mut complete.seen));
                 }
-                self.learn(rank, warp, &complete);
+                self.acquire(rank, warp, &complete);
             }
         }
     }

@@ -5,42 +5,42 @@ use exec::observe::Values;
 use ir::{MemoryOrder, ThreadScope, Use, bits};
 use smallvec::SmallVec;
 
-use super::access::Visit;
+use super::access::AccessInfo;
 use super::bounds::Area;
+use super::findings::Key;
+use super::happens_before::{Change, ThreadOrder};
 use super::order::Communication;
-use super::tally::Key;
-use super::view::{Change, ThreadView};
-use super::{Cluster, Watcher, by_value};
+use super::{Cluster, LaunchChecker, by_value};
 use crate::Check;
-use crate::history::{History, Horizon, Stamp, Sweep, Verdict};
+use crate::history::{Epoch, FastPath, History, Verdict, Watermarks};
 use crate::race::Race;
 use crate::shadow::pieces;
-use crate::timeline::Precedence;
+use crate::timeline::OrderCache;
 
 /// A verdict on one lane that is not [`Verdict::Clear`].
-struct Incident {
+struct Conflict {
     lane: usize,
     address: u64,
     /// The epoch of the access by the warp's first lane.
-    stamp: Stamp,
+    epoch: Epoch,
     verdict: Verdict,
     lacks_acquire: bool,
 }
 
-impl Watcher {
+impl LaunchChecker {
     pub(super) fn communicate(
         &mut self,
         warp: &Warp,
         area: &Area,
         addresses: &Values,
-        visit: Visit,
+        info: AccessInfo,
         ordering: MemoryOrder,
     ) {
         let order = &mut self.cluster.order;
         if self.checker.is_on(Check::Race)
             && order.may_communicate(self.rank, warp, ordering, &self.published)
         {
-            let (reads, writes, is_global) = (visit.reads, visit.usage != Use::Read, area.region().is_some());
+            let (reads, writes, is_global) = (info.reads, info.usage != Use::Read, area.region().is_some());
             for (address, lanes) in by_value(warp.lanes, *addresses) {
                 let access = Communication { address, ordering, reads, writes, is_global };
                 order.communicate(self.rank, &Warp { lanes, ..*warp }, &access, &mut self.published);
@@ -54,72 +54,72 @@ impl Watcher {
         warp: &Warp,
         area: &Area,
         addresses: &Values,
-        visit: Visit,
+        info: AccessInfo,
         change: &mut Change<'_, '_, '_>,
     ) {
         if !self.checker.is_on(Check::Race) {
             return;
         }
-        let (block, spot) = (self.serial(), self.spot(warp, visit.origin));
-        let Cluster { order, echoes, .. } = &self.cluster;
-        let stamp = Stamp::new(block, visit.agent, visit.usage, visit.scope, order.now(self.rank), spot)
+        let (block, stack) = (self.serial(), self.stack(warp, info.origin));
+        let Cluster { order, silent_stores, .. } = &self.cluster;
+        let epoch = Epoch::new(block, info.agent, info.usage, info.scope, order.now(self.rank), stack)
             .by(warp.thread(0))
-            .comparing(visit.compares);
-        let (mut incidents, mut signal, mut shadow) =
-            (SmallVec::<[Incident; 1]>::new(), None, area.shadow.lock());
-        for (mut lanes, knowledge) in order.knowledge(self.rank, warp) {
-            let facts = knowledge.seen.facts(block);
-            let (floor, is_all) = (facts.map_or(0, |facts| facts.all), knowledge.seen.is_only_of(block));
-            let horizon = Horizon { floor, is_all, ..self.horizon };
-            if visit.scope == ThreadScope::Weak && visit.is_plain {
+            .comparing(info.compares);
+        let (mut conflicts, mut signal, mut shadow) =
+            (SmallVec::<[Conflict; 1]>::new(), None, area.shadow.lock());
+        for (mut lanes, thread_clocks) in order.thread_clocks(self.rank, warp) {
+            let block_clock = thread_clocks.seen.block_clock(block);
+            let (block_time, is_exact) =
+                (block_clock.map_or(0, |block_clock| block_clock.all), thread_clocks.seen.is_only_of(block));
+            let watermarks = Watermarks { block_time, is_exact, ..self.watermarks };
+            if info.scope == ThreadScope::Weak && info.is_plain {
                 let (base, length, is_global) = (area.base, area.length, area.region().is_some());
-                lanes = Sweep { addresses, base, length, bytes: visit.bytes, stamp, horizon, is_global }
+                lanes = FastPath { addresses, base, length, bytes: info.bytes, epoch, watermarks, is_global }
                     .run(&mut shadow, lanes);
                 if lanes == 0 {
                     continue;
                 }
             }
-            let mut view = ThreadView {
+            let mut hb = ThreadOrder {
                 checker: &self.checker,
                 task: &self.task,
-                precedence: &mut self.precedence,
+                order_cache: &mut self.order_cache,
                 cluster: order.serials(),
                 block,
-                knowledge,
-                facts,
-                horizon,
-                echoes,
+                thread_clocks,
+                block_clock,
+                watermarks,
+                silent_stores,
                 address: 0,
                 change,
                 signal: &mut signal,
             };
-            let stamp = stamp.marked(visit.releases || knowledge.has_fenced_for_device());
+            let epoch = epoch.marked(info.releases || thread_clocks.has_fenced_for_device());
             for lane in bits(lanes) {
-                let (offset, access) = (addresses[lane] - area.base, stamp.by(lane as u32));
-                for (offset, bytes) in pieces(offset, visit.bytes, History::PAGE_BYTES) {
+                let (offset, access) = (addresses[lane] - area.base, epoch.by(lane as u32));
+                for (offset, bytes) in pieces(offset, info.bytes, History::PAGE_BYTES) {
                     let (history, length) = shadow.page(offset, area.length);
-                    history.visit(block, &horizon);
+                    history.note_access(block, &watermarks);
                     let cells =
                         history.cells((offset % History::PAGE_BYTES) as usize, bytes as usize, length, true);
                     for cell in cells {
-                        view.address = area.base
+                        hb.address = area.base
                             + offset / History::PAGE_BYTES * History::PAGE_BYTES
                             + history.offset_of(cell);
-                        let verdict = match visit.usage {
-                            _ if visit.is_glance => history
-                                .weak_conflict(cell, access, &mut view)
-                                .filter(|&earlier| !knowledge.initialisations.covers(earlier))
+                        let verdict = match info.usage {
+                            _ if info.is_check_only => history
+                                .weak_conflict(cell, access, &mut hb)
+                                .filter(|&earlier| !thread_clocks.initialisations.covers(earlier))
                                 .map_or(Verdict::Clear, Verdict::Race),
-                            Use::Read => history.read(cell, access, &mut view),
-                            _ => history.write(cell, access, visit.reads, &mut view),
+                            Use::Read => history.read(cell, access, &mut hb),
+                            _ => history.write(cell, access, info.reads, &mut hb),
                         };
                         if !matches!(verdict, Verdict::Clear) {
-                            let lacks_acquire =
-                                matches!(verdict, Verdict::Race(earlier) if knowledge.has_observed(earlier));
-                            incidents.push(Incident {
+                            let lacks_acquire = matches!(verdict, Verdict::Race(earlier) if thread_clocks.has_observed(earlier));
+                            conflicts.push(Conflict {
                                 lane,
-                                address: view.address,
-                                stamp,
+                                address: hb.address,
+                                epoch,
                                 verdict,
                                 lacks_acquire,
                             });
@@ -129,20 +129,22 @@ impl Watcher {
             }
         }
         drop(shadow);
-        incidents.into_iter().for_each(|incident| self.settle(warp, area, incident));
-        signal.inspect(|&write| self.concede_signal(write));
+        conflicts.into_iter().for_each(|conflict| self.handle_conflict(warp, area, conflict));
+        signal.inspect(|&write| self.order_after_signal(write));
     }
 
     #[cold]
-    fn settle(
+    fn handle_conflict(
         &mut self,
         warp: &Warp,
         area: &Area,
-        Incident { lane, address, stamp, verdict, lacks_acquire }: Incident,
+        Conflict { lane, address, epoch, verdict, lacks_acquire }: Conflict,
     ) {
         let earlier = match verdict {
             Verdict::Race(earlier) => earlier,
-            Verdict::Echo(write) => return self.cluster.echoes.add(address, write, stamp, lane),
+            Verdict::SilentStore(write) => {
+                return self.cluster.silent_stores.add(address, write, epoch, lane);
+            }
             Verdict::Clear => return,
         };
         let task = std::sync::Arc::clone(&self.task);
@@ -150,11 +152,11 @@ impl Watcher {
         let other = if is_own { None } else { self.checker.timeline().task_of(earlier.serial()).cloned() };
         let Some(other) = other.as_ref().or(is_own.then_some(&task)) else { return };
         let race = Race {
-            accesses: [(stamp.by(lane as u32), &task), (earlier, other)],
+            accesses: [(epoch.by(lane as u32), &task), (earlier, other)],
             space: area.space(),
             lacks_acquire,
         };
-        let key = Key { kind: race.kind(), spot: stamp.spot, other: (earlier.spot, other.serials.start) };
+        let key = Key { kind: race.kind(), stack: epoch.stack, other: (earlier.stack, other.serials.start) };
         self.note(key, &Warp { lanes: 1 << lane, ..*warp }, |_, _| {
             area.locate(race.finding(), address.max(area.bounds.start))
         });
@@ -162,11 +164,11 @@ impl Watcher {
 
     /// Orders a launch, as a whole, after another whose strong write it has seen.
     #[cold]
-    fn concede_signal(&mut self, write: Stamp) {
+    fn order_after_signal(&mut self, write: Epoch) {
         let mut timeline = self.checker.timeline();
         if let Some(signaller) = timeline.task_of(write.serial()).cloned() {
-            timeline.concede_before(&signaller, write.is_marked());
+            timeline.assume_ordered_before(&signaller, write.is_marked());
         }
-        self.precedence = Precedence::default();
+        self.order_cache = OrderCache::default();
     }
 }

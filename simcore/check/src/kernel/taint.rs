@@ -4,14 +4,14 @@ use exec::Slot;
 use ir::{WARP, bits};
 use rustc_hash::FxHashMap;
 
-use crate::subject::Spot;
+use crate::checked_kernel::StackId;
 
 /// The instruction that first gave a thread of this cluster an undefined value.
 #[derive(Clone, Copy, Default)]
 pub struct Source {
     /// The address of the first byte that nothing wrote, or for a shuffle the lane that it read.
     pub address: u64,
-    pub spot: Spot,
+    pub stack: StackId,
     pub thread: u16,
     pub rank: u8,
     pub is_shuffle: bool,

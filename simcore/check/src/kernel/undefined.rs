@@ -5,10 +5,10 @@ use exec::{Collective, Flow, Slot, Warp};
 use ir::{Origin, Space, Spread, WARP, WINDOW_BYTES, Words, bits, is_local};
 
 use super::bounds::{Area, Lookup, Owner};
-use super::probe::{Pattern, Probe};
+use super::findings::Key;
+use super::perturbation::{Pattern, Perturbation};
 use super::taint::{ByteTaint, Source, Taint, Tainted};
-use super::tally::Key;
-use super::{Finding, Kind, Watcher};
+use super::{Finding, Kind, LaunchChecker};
 
 /// What a value is used for.
 #[derive(Clone, Copy)]
@@ -26,21 +26,21 @@ pub enum Place<'a> {
     In(&'a Area),
 }
 
-impl Watcher {
+impl LaunchChecker {
     /// Returns the origin of an undefined value that the first of the warp's lanes reads here.
     fn source_at(&self, warp: &Warp, origin: Origin, address: u64) -> Source {
-        let (spot, thread) = (self.spot(warp, origin), warp.thread(warp.first_lane()) as u16);
-        Source { address, spot, thread, rank: self.rank as u8, is_shuffle: false }
+        let (stack, thread) = (self.stack(warp, origin), warp.thread(warp.first_lane()) as u16);
+        Source { address, stack, thread, rank: self.rank as u8, is_shuffle: false }
     }
 
     #[cold]
     fn report_use(&mut self, warp: &Warp, origin: Origin, purpose: Purpose, source: Source) {
         let kind = if source.is_shuffle { Kind::AbsentLane } else { Kind::Uninitialised };
-        let key = Key::new(kind, self.spot(warp, origin)).with(source.spot);
+        let key = Key::new(kind, self.stack(warp, origin)).with(source.stack);
         let is_in_memory = !source.is_shuffle && !is_local(Space::Generic, source.address);
-        let found =
-            (is_in_memory && !self.tally.knows(key)).then(|| self.look_up(Space::Generic, source.address));
-        self.note(key, warp, |watcher, site| {
+        let found = (is_in_memory && !self.findings.contains(key))
+            .then(|| self.look_up(Space::Generic, source.address));
+        self.note(key, warp, |observer, site| {
             let area = if let Some(Lookup::In(area)) = &found { Some(area) } else { None };
             let (cause, action) = match source.is_shuffle {
                 true => {
@@ -58,7 +58,8 @@ impl Watcher {
                 Purpose::Barrier => format!("an operand of a barrier or a warp operation depends on {cause}"),
                 Purpose::Result => format!("a result that is stored to global memory depends on {cause}"),
             };
-            let origin = watcher.site_in(source.rank.into(), source.spot, source.thread.into()).doing(action);
+            let origin =
+                observer.site_in(source.rank.into(), source.stack, source.thread.into()).with_action(action);
             let finding = Finding::new(kind, message, [site, origin]);
             area.into_iter().fold(finding, |finding, area| area.locate(finding, source.address))
         });
@@ -87,7 +88,7 @@ impl Watcher {
     }
 
     /// Captures the current values and taints of a step's sources.
-    pub(super) fn probe_of(&mut self, step: &Step<'_, '_>) -> Probe {
+    pub(super) fn perturbation_of(&mut self, step: &Step<'_, '_>) -> Perturbation {
         let (lanes, taints) = (step.warp().lanes, &self.state(&step.warp()).taints);
         let sources = step
             .sources()
@@ -99,15 +100,15 @@ impl Watcher {
             _ => (false, None),
         };
         let is_simple = may_copy || step.spread() == Spread::Mixes;
-        Probe { lanes, sources, may_copy, is_simple, selectors, memory: None }
+        Perturbation { lanes, sources, may_copy, is_simple, selectors, memory: None }
     }
 
     /// Runs a step that has no side effects with each pattern, and then as it is. `memory` has the address and the
     /// undefined bits of each undefined byte of shared memory that it reads.
-    pub(super) fn run_probed(
+    pub(super) fn run_perturbed(
         &mut self,
         step: &mut Step<'_, '_>,
-        probe: &Probe,
+        perturbation: &Perturbation,
         memory: &[(u64, u8)],
     ) -> Flow {
         let bytes: Vec<u8> =
@@ -122,12 +123,12 @@ impl Watcher {
             step.take_events();
             result
         };
-        let results = probe.run(|sources, pattern| {
+        let results = perturbation.run(|sources, pattern| {
             _ = run(step, sources, Some(pattern));
             step.results().map(|operand| step.read(operand)).collect()
         });
         self.assign_results(step, &results);
-        run(step, &probe.sources.iter().map(|(values, _)| *values).collect::<Vec<_>>(), None)
+        run(step, &perturbation.sources.iter().map(|(values, _)| *values).collect::<Vec<_>>(), None)
     }
 
     /// Runs a copy or a pure operation in a warp that has undefined registers.
@@ -139,8 +140,8 @@ impl Watcher {
             let copy = self.state(&warp).taints.get(step.slot(0), warp.lanes).cloned();
             self.assign_results(step, copy.as_slice());
         } else {
-            let probe = self.probe_of(step);
-            return self.run_probed(step, &probe, &[]);
+            let perturbation = self.perturbation_of(step);
+            return self.run_perturbed(step, &perturbation, &[]);
         }
         step.run()
     }
@@ -197,7 +198,7 @@ impl Watcher {
             vec![result]
         } else if tainted.iter().any(Option::is_some) {
             let sources = sources.iter().map(|words| words.map(u64::from)).zip(tainted).collect();
-            Probe {
+            Perturbation {
                 lanes: warp.lanes,
                 sources,
                 may_copy: false,

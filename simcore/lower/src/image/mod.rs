@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 pub use unit::Unit;
 use unit::{CODE_STRIDE, NEXT_CODE, defined_twice};
 
-use crate::supplied::is_supplied;
+use crate::builtins::is_builtin;
 use crate::{LoadError, LoadErrorKind};
 
 /// These are the prefixes of the further functions that ptxas leaves to the driver.
@@ -94,7 +94,7 @@ impl Image {
                 let name = symbol.name.of(&unit.text);
                 let is_defined = self.resolve(number, name).is_some_and(|id| self.symbol(id).is_definition);
                 if !is_defined
-                    && !is_supplied(name)
+                    && !is_builtin(name)
                     && !SYSTEM_CALLS.iter().any(|prefix| name.starts_with(prefix))
                 {
                     let message = format!("`{name}` is declared and never defined");

@@ -6,7 +6,7 @@ use ptx::SymbolKind;
 use ptx::ast::{Initializer, ItemKind, Operand, StateSpace, Statement, StatementKind};
 
 use super::unit::for_each_instruction;
-use crate::supplied::is_supplied;
+use crate::builtins::is_builtin;
 use crate::{Image, LoadError, SymbolId};
 
 impl Image {
@@ -20,7 +20,7 @@ impl Image {
                 continue;
             }
             if !symbol.is_definition {
-                undefined.extend((!is_supplied(name)).then_some(name));
+                undefined.extend((!is_builtin(name)).then_some(name));
                 continue;
             }
             let item = self.parse(id)?;

@@ -28,7 +28,7 @@ pub struct Unit {
     /// The code address of the first symbol. No two units of a process share one, so that a function pointer from
     /// another module is never taken for one of this module's.
     pub(super) first_code: u32,
-    /// What the header allows.
+    /// The features that the unit's `.version` and `.target` allow.
     pub features: Target,
     verifier: OnceLock<Result<Verifier, Problem>>,
     /// The declarations that another unit must define, if the unit was checked when it was loaded.

@@ -127,7 +127,7 @@ fn to_float(d: &mut Decoder, to: Type, from: Type, value: Reg) -> Reg {
         (Type::F32, Type::S32 | Type::U32 | Type::F64) | (Type::F16 | Type::Bf16, Type::F32) if is_plain => {
             d.apply(Pure::Convert { to, from }, &[value])
         }
-        // From bf16, a rounding mode is allowed and changes nothing.
+        // A conversion from bf16 may name a rounding mode, which changes nothing.
         (Type::F32, Type::F32) => value,
         (Type::F64, _) => to_f64(d, from, rounding, value),
         _ => {

@@ -59,13 +59,13 @@ pub fn shfl(d: &mut Decoder) -> Result {
 
 pub fn vote(d: &mut Decoder) -> Result {
     let sources = [members(d, 2)?, vote_of(d, 1)?];
-    let tally = d.collective(|meeting| Op::Ballot { meeting }, &sources);
+    let ballots = d.collective(|meeting| Op::Ballot { meeting }, &sources);
     let verdict = match (d.required(&["ballot", "any", "all", "uni"].map(|name| (name, name)))?, d.ty()?) {
-        ("ballot", Type::B32) => return d.result(0, 32, tally[0]),
-        ("any", Type::Pred) => nonzero(d, tally[0]),
-        ("all", Type::Pred) => equal(d, &tally),
+        ("ballot", Type::B32) => return d.result(0, 32, ballots[0]),
+        ("any", Type::Pred) => nonzero(d, ballots[0]),
+        ("all", Type::Pred) => equal(d, &ballots),
         ("uni", Type::Pred) => {
-            let sides = [d.apply_with(of_words(Relation::Equal), tally[0], 0), equal(d, &tally)];
+            let sides = [d.apply_with(of_words(Relation::Equal), ballots[0], 0), equal(d, &ballots)];
             d.apply(Pure::Or { ty: Type::Pred }, &sides)
         }
         _ => return Err(d.unsupported()),

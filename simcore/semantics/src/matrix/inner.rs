@@ -11,22 +11,22 @@ use super::sum::Square;
 /// # Safety
 /// The CPU has AVX2 if `avx2`.
 #[inline(always)]
-pub unsafe fn raise(
+pub unsafe fn raise_exponents(
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused))] avx2: bool,
     a: Strip,
     b: Strip,
     lines: &[u8],
-    tops: &mut Square<i32>,
+    max_exponents: &mut Square<i32>,
 ) {
     #[cfg(target_arch = "x86_64")]
     if avx2 {
         // SAFETY: the caller guarantees AVX2.
-        return unsafe { avx2::raise(a, b, lines, tops) };
+        return unsafe { avx2::raise_exponents(a, b, lines, max_exponents) };
     }
-    for (row, tops) in tops.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+    for (row, max_exponents) in max_exponents.as_chunks_mut::<8>().0.iter_mut().enumerate() {
         for k in lines.iter().map(|&k| usize::from(k)) {
-            for (top, b) in tops.iter_mut().zip(b.exponents[k]) {
-                *top = (*top).max(a.exponents[k][row] + b);
+            for (max_exponent, b) in max_exponents.iter_mut().zip(b.exponents[k]) {
+                *max_exponent = (*max_exponent).max(a.exponents[k][row] + b);
             }
         }
     }
@@ -70,18 +70,18 @@ mod avx2 {
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub fn raise(a: Strip, b: Strip, lines: &[u8], tops: &mut Square<i32>) {
-        let tops = tops.as_mut_ptr().cast::<[__m256i; 8]>();
+    pub fn raise_exponents(a: Strip, b: Strip, lines: &[u8], max_exponents: &mut Square<i32>) {
+        let max_exponents = max_exponents.as_mut_ptr().cast::<[__m256i; 8]>();
         // SAFETY: the vectors cover the square, and a line.
         unsafe {
-            let mut rows = tops.read_unaligned();
+            let mut rows = max_exponents.read_unaligned();
             for k in lines.iter().map(|&k| usize::from(k)) {
                 let b = _mm256_loadu_si256(b.exponents[k].as_ptr().cast());
                 for (row, &a) in rows.iter_mut().zip(&a.exponents[k]) {
                     *row = _mm256_max_epi32(*row, _mm256_add_epi32(_mm256_set1_epi32(a), b));
                 }
             }
-            tops.write_unaligned(rows);
+            max_exponents.write_unaligned(rows);
         }
     }
 

@@ -8,10 +8,10 @@ use std::array::from_fn;
 use ir::matrix::{Accumulator, Element, Unit};
 
 use super::element::{ABSENT, SPECIAL, Strip, ZERO, round_to_half};
-use super::inner::{accumulate, raise};
+use super::inner::{accumulate, raise_exponents};
 use crate::rounding::power_of_two;
 
-/// One value for each position in a line of A, and within that for each in a line of B.
+/// An 8 by 8 tile of results, with a row for each position in a line of A, and a column for each in a line of B.
 pub type Square<T> = [T; 64];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,27 +112,27 @@ impl Adder {
 
     #[inline(always)]
     unsafe fn block(&self, avx2: bool, a: Strip, b: Strip, lines: &[u8], sums: &mut Square<u32>) {
-        let mut tops = [0; 64];
-        for (top, &c) in tops.iter_mut().zip(&*sums) {
-            *top = self.exponent(c).max(self.floor);
+        let mut max_exponents = [0; 64];
+        for (max_exponent, &c) in max_exponents.iter_mut().zip(&*sums) {
+            *max_exponent = self.exponent(c).max(self.floor);
         }
         // SAFETY: the caller guarantees AVX2 if `avx2`.
-        unsafe { raise(avx2, a, b, lines, &mut tops) };
-        if tops.iter().fold(0, |all, &top| all.max(top)) > SPECIAL / 2 {
+        unsafe { raise_exponents(avx2, a, b, lines, &mut max_exponents) };
+        if max_exponents.iter().fold(0, |all, &max_exponent| all.max(max_exponent)) > SPECIAL / 2 {
             return self.with_specials(a, b, lines, sums);
         }
         let (mut scales, mut totals) = ([0.0; 64], [0.0; 64]);
         // SAFETY: every term is finite and under 2^(top + 2), and at most 25 bits are kept, so it scales to under 2^27.
         unsafe {
             for at in 0..64 {
-                scales[at] = power_of_two(self.fraction_bits - tops[at]);
+                scales[at] = power_of_two(self.fraction_bits - max_exponents[at]);
                 totals[at] =
                     (f64::from(f32::from_bits(sums[at])) * scales[at]).to_int_unchecked::<i32>().into();
             }
             accumulate(avx2, a, b, lines, &scales, &mut totals);
         }
         for at in 0..64 {
-            sums[at] = self.round(totals[at] * power_of_two(tops[at] - self.fraction_bits));
+            sums[at] = self.round(totals[at] * power_of_two(max_exponents[at] - self.fraction_bits));
         }
     }
 
@@ -153,11 +153,12 @@ impl Adder {
     /// Sums one block of any terms, each with its exponent.
     fn fused(&self, terms: impl Iterator<Item = (f64, i32)> + Clone, c: u32) -> u32 {
         let terms = terms.chain([(f32::from_bits(c).into(), self.exponent(c))]);
-        let top = terms.clone().fold(self.floor, |top, (_, exponent)| top.max(exponent));
-        if top > SPECIAL / 2 {
+        let max_exponent =
+            terms.clone().fold(self.floor, |max_exponent, (_, exponent)| max_exponent.max(exponent));
+        if max_exponent > SPECIAL / 2 {
             return canonical(terms.map(|(value, _)| value).sum::<f64>() as f32);
         }
-        let scale = power_of_two(self.fraction_bits - top);
+        let scale = power_of_two(self.fraction_bits - max_exponent);
         self.round(terms.map(|(value, _)| (value * scale) as i64).sum::<i64>() as f64 / scale)
     }
 

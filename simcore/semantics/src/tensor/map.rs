@@ -102,15 +102,15 @@ pub struct TensorMap {
     pub pixels: u16,
     pub steps: [u8; MAX_RANK],
     pub rank: u8,
-    /// A `CUtensorMapDataType`.
+    /// The type of the elements, as a `CUtensorMapDataType`.
     pub element: u8,
-    /// A `CUtensorMapInterleave`.
+    /// The interleaved layout, as a `CUtensorMapInterleave`.
     pub interleave: u8,
     /// This is 0 for no swizzle, and 1, 2 or 3 for a span of 32, 64 or 128 bytes.
     pub swizzle: u8,
     /// What a 128-byte swizzle moves: 16 bytes, 32, 32 with their 8-byte halves flipped, or 64.
     pub atom: u8,
-    /// A `CUtensorMapFloatOOBfill`.
+    /// The fill for elements out of bounds, as a `CUtensorMapFloatOOBfill`.
     pub fill: u8,
     pub mode: u8,
     magic: [u8; 4],

@@ -11,7 +11,7 @@ use std::{env, fs, iter};
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgMatches, Command, value_parser};
 use options::Options;
-use options::status::{self, News};
+use options::status::{self, RunEvent};
 use trace::Part;
 use trace::event::{Capture, Done, Kernel, Launch};
 
@@ -110,11 +110,11 @@ pub fn replay(matches: &ArgMatches, mut variables: Variables, options: &Options)
     let variables = if driver.is_some() { variables } else { environment::complete(variables, options)? };
     let program: Vec<OsString> =
         iter::once(env::current_exe()?.into()).chain(env::args_os().skip(1)).collect();
-    let ending = crate::run::supervise(&program, variables, options)?;
+    let result = crate::run::supervise(&program, variables, options)?;
     // A finding may be why the result differs, and is then what matters.
-    Ok(match ending.status {
-        _ if ending.news.contains(&News::BadOption) || !ending.is_collected => status::USAGE,
-        _ if ending.news.contains(&News::Finding) && !options.checks.is_empty() => status::FINDINGS,
+    Ok(match result.status {
+        _ if result.events.contains(&RunEvent::BadOption) || !result.is_collected => status::USAGE,
+        _ if result.events.contains(&RunEvent::Finding) && !options.checks.is_empty() => status::FINDINGS,
         Ok(status) if status.success() => 0,
         Ok(status) if status.code().is_none() => bail!("the replay ended with {status}"),
         _ => 1,

@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 use trace::Counter;
 use trace::event::{Class, Probe, Sample, Space, Tally, Usage};
 
-use super::profile::{Place, Runs};
+use super::profile::{KernelLaunches, Place};
 use crate::words::{counted, percent};
 
 /// A line is named only if it needs this many times the fewest sectors or passes.
@@ -41,7 +41,7 @@ pub struct LineAccess {
 
 impl LineAccess {
     /// Groups a kernel's accesses by line and kind, the costliest first.
-    pub fn all(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Self> {
+    pub fn all(runs: &KernelLaunches<'_>, tallies: &[Tally]) -> Vec<Self> {
         let (kernel, mut all) = (runs.kernel, BTreeMap::new());
         for tally in tallies {
             let site = kernel.sites[tally.site as usize];
@@ -71,7 +71,7 @@ impl LineAccess {
         self.costs[1].saturating_sub(self.costs[2])
     }
 
-    pub fn is_wasteful(&self, runs: &Runs<'_>) -> bool {
+    pub fn is_wasteful(&self, runs: &KernelLaunches<'_>) -> bool {
         let whole =
             if self.is_shared { runs.total[Counter::SharedWavefronts] } else { runs.total.global()[1] };
         self.costs[1] as f64 >= LEAST_EXCESS * self.costs[2] as f64
@@ -130,7 +130,7 @@ impl LineAccess {
     }
 }
 
-fn divergence(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
+fn divergence(runs: &KernelLaunches<'_>, tallies: &[Tally]) -> Vec<Advice> {
     let (kernel, lanes, mut lines) = (runs.kernel, runs.total.active_lanes(), BTreeMap::<Place, u64>::new());
     for tally in tallies.iter().filter(|tally| tally.splits > 0 && lanes < MOST_ACTIVE_LANES) {
         let instruction = &kernel.instructions[kernel.sites[tally.site as usize].instruction as usize];
@@ -155,7 +155,7 @@ fn divergence(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
 }
 
 /// Returns the advice for a kernel, the most wasteful line first.
-pub fn advise(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
+pub fn advise(runs: &KernelLaunches<'_>, tallies: &[Tally]) -> Vec<Advice> {
     let accesses = LineAccess::all(runs, tallies);
     let mut all: Vec<_> =
         accesses.iter().filter(|line| line.is_wasteful(runs)).map(LineAccess::advice).collect();
@@ -165,7 +165,7 @@ pub fn advise(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
 }
 
 /// Returns the advice that saves most over all kernels, each with the position of its kernel.
-pub fn worst(all: &[Runs<'_>]) -> anyhow::Result<Vec<(usize, Advice)>> {
+pub fn worst(all: &[KernelLaunches<'_>]) -> anyhow::Result<Vec<(usize, Advice)>> {
     const MOST: usize = 5;
     let mut worst = Vec::new();
     for (position, runs) in all.iter().enumerate() {

@@ -69,7 +69,7 @@ struct Source {
     instructions: Rc<[(u32, u32, ByteArray)]>,
 }
 
-struct Held {
+struct BufferedRow {
     source: Rc<Source>,
     block: u64,
     instruction: u32,
@@ -82,7 +82,7 @@ struct Held {
     lengths: [u32; 2],
 }
 
-impl Held {
+impl BufferedRow {
     fn instruction(&self) -> &(u32, u32, ByteArray) {
         &self.source.instructions[self.instruction as usize]
     }
@@ -91,7 +91,7 @@ impl Held {
 struct Table<W: Write + Send> {
     file: SerializedFileWriter<W>,
     source: Rc<Source>,
-    rows: Vec<Held>,
+    rows: Vec<BufferedRow>,
     lists: [Vec<i64>; 2],
 }
 
@@ -118,7 +118,17 @@ impl<W: Write + Send> RowSink for Table<W> {
         }
         let (source, lengths) = (Rc::clone(&self.source), lists.map(|list| list.len() as u32));
         let (instruction, warp) = (row.instruction as u32, row.warp as u8);
-        self.rows.push(Held { source, block, instruction, warp, mask, active, taken, access, lengths });
+        self.rows.push(BufferedRow {
+            source,
+            block,
+            instruction,
+            warp,
+            mask,
+            active,
+            taken,
+            access,
+            lengths,
+        });
         if self.rows.len() >= GROUP_ROWS || self.lists[0].len() + self.lists[1].len() >= GROUP_ADDRESSES {
             self.flush()?;
         }
@@ -156,7 +166,7 @@ impl<W: Write + Send> Table<W> {
 
 struct Group<'a, W: Write + Send> {
     writer: SerializedRowGroupWriter<'a, W>,
-    rows: &'a [Held],
+    rows: &'a [BufferedRow],
 }
 
 impl<W: Write + Send> Group<'_, W> {
@@ -164,7 +174,7 @@ impl<W: Write + Send> Group<'_, W> {
         Ok(self.writer.close().map(drop)?)
     }
 
-    fn scalars<T: DataType>(&mut self, value: impl Fn(&Held) -> Option<T::T>) -> Result<()> {
+    fn scalars<T: DataType>(&mut self, value: impl Fn(&BufferedRow) -> Option<T::T>) -> Result<()> {
         let mut column = self.writer.next_column()?.context("the schema has too few columns")?;
         for rows in self.rows.chunks(STRIDE) {
             let mut values = Vec::with_capacity(STRIDE);
@@ -176,7 +186,7 @@ impl<W: Write + Send> Group<'_, W> {
         Ok(column.close()?)
     }
 
-    fn lists(&mut self, mut values: &[i64], length: impl Fn(&Held) -> Option<u32>) -> Result<()> {
+    fn lists(&mut self, mut values: &[i64], length: impl Fn(&BufferedRow) -> Option<u32>) -> Result<()> {
         let mut column = self.writer.next_column()?.context("the schema has too few columns")?;
         for rows in self.rows.chunks(STRIDE) {
             // Parquet's definition and repetition levels say how much of the path to each value exists, and whether it goes on with a list.

@@ -55,7 +55,7 @@ impl Place {
 }
 
 /// The launches of one kernel that have ended.
-pub struct Runs<'a> {
+pub struct KernelLaunches<'a> {
     pub part: &'a Part,
     pub kernel: &'a Kernel,
     /// There is at least one launch.
@@ -64,12 +64,12 @@ pub struct Runs<'a> {
 }
 
 /// Groups the launches by kernel, the busiest kernel first.
-pub fn by_kernel(parts: &[Part]) -> Result<Vec<Runs<'_>>> {
+pub fn by_kernel(parts: &[Part]) -> Result<Vec<KernelLaunches<'_>>> {
     let mut all = BTreeMap::new();
     for part in parts {
         for (queued, launch) in part.launches().filter(|(queued, _)| queued.done().is_some()) {
             let kernel = part.kernel(launch);
-            let fresh = || Runs { part, kernel, launches: Vec::new(), total: Counters::default() };
+            let fresh = || KernelLaunches { part, kernel, launches: Vec::new(), total: Counters::default() };
             let runs = all.entry((part.number, kernel.id)).or_insert_with(fresh);
             runs.launches.push((queued, launch));
             runs.total += &Counters::total(kernel, &part.tallies(queued)?);
@@ -80,7 +80,7 @@ pub fn by_kernel(parts: &[Part]) -> Result<Vec<Runs<'_>>> {
     Ok(all)
 }
 
-impl Runs<'_> {
+impl KernelLaunches<'_> {
     /// Sums the launches' counts for each site that was reached, and keeps the most wasteful sample.
     pub fn tallies(&self) -> Result<Vec<Tally>> {
         let mut sums = BTreeMap::<u32, Tally>::new();

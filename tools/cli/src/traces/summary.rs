@@ -8,7 +8,7 @@ use trace::{Counter, Counters, Part};
 
 use super::advice;
 use super::output::Output;
-use super::profile::{self, Runs};
+use super::profile::{self, KernelLaunches};
 use crate::words::{count_launches, percent, printable, shortened};
 
 pub const HEADINGS: [&str; 8] = [
@@ -73,7 +73,7 @@ pub fn write(parts: &[Part], has_lines: bool, out: &mut Output<'_>) -> Result<()
         return Ok(());
     }
     writeln!(out, "{}\n", super::CAVEAT)?;
-    let name = |runs: &Runs<'_>| match parts {
+    let name = |runs: &KernelLaunches<'_>| match parts {
         [_] => shortened(&runs.kernel.demangled),
         _ => format!("{} in process {}", shortened(&runs.kernel.demangled), runs.part.number),
     };

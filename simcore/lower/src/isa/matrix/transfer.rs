@@ -39,8 +39,8 @@ pub fn load_or_store(d: &mut Decoder) -> Result<Cost> {
     if !matches!(pointer.space, Space::Shared | Space::Generic) {
         return Err(d.unexpected("the variable is not in shared memory"));
     }
-    let givers = Participants::Lanes(u32::MAX >> (32 - 8 * registers));
-    d.probe_access(pointer, 16, if store { Usage::Store } else { Usage::Load }, givers)?;
+    let addressing_lanes = Participants::Lanes(u32::MAX >> (32 - 8 * registers));
+    d.probe_access(pointer, 16, if store { Usage::Store } else { Usage::Load }, addressing_lanes)?;
     let base = d.resized(
         pointer.base,
         if pointer.space == Space::Generic { Class::Double } else { Class::Word },

@@ -11,7 +11,7 @@ use trace::{Counter, Counters};
 
 use super::anchor;
 use crate::traces::advice::Advice;
-use crate::traces::profile::{self, Place, Runs};
+use crate::traces::profile::{self, KernelLaunches, Place};
 use crate::words::shortened;
 
 /// A kernel with more PTX lines than this shows only those that ran most.
@@ -21,11 +21,16 @@ const CONTEXT: u32 = 4;
 
 struct Listing<'a> {
     position: usize,
-    runs: &'a Runs<'a>,
+    runs: &'a KernelLaunches<'a>,
     advice: &'a [Advice],
 }
 
-pub fn draw(position: usize, runs: &Runs<'_>, tallies: &[Tally], advice: &[Advice]) -> Result<Markup> {
+pub fn draw(
+    position: usize,
+    runs: &KernelLaunches<'_>,
+    tallies: &[Tally],
+    advice: &[Advice],
+) -> Result<Markup> {
     let listing = Listing { position, runs, advice };
     Ok(html! {
         .listings {

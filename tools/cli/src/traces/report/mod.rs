@@ -15,11 +15,11 @@ use trace::{Counter, Part};
 
 use super::advice::{self, Advice, LineAccess};
 use super::output::Output;
-use super::profile::{self, Place, Runs};
+use super::profile::{self, KernelLaunches, Place};
 use super::summary;
 use crate::words::{argument, count_launches, percent, shortened};
 
-/// These bound the page's size. The kernels that advice names are shown in full too.
+/// These limits bound the page's size. The kernels that advice names are shown in full too.
 const MOST_KERNELS_IN_FULL: usize = 20;
 const MOST_LAUNCHES_LISTED: usize = 10;
 const MOST_PICTURES: usize = 8;
@@ -82,7 +82,7 @@ fn anchor(position: usize, place: Place) -> String {
     }
 }
 
-fn card(position: usize, runs: &Runs<'_>, advice: &Advice) -> Result<Markup> {
+fn card(position: usize, runs: &KernelLaunches<'_>, advice: &Advice) -> Result<Markup> {
     Ok(html! {
         .advice {
             h3 {
@@ -95,7 +95,7 @@ fn card(position: usize, runs: &Runs<'_>, advice: &Advice) -> Result<Markup> {
     })
 }
 
-fn kernels(all: &[Runs<'_>], names_processes: bool, is_in_full: &dyn Fn(usize) -> bool) -> Markup {
+fn kernels(all: &[KernelLaunches<'_>], names_processes: bool, is_in_full: &dyn Fn(usize) -> bool) -> Markup {
     html! {
         .wide { table.figures {
             tr {
@@ -121,7 +121,7 @@ fn kernels(all: &[Runs<'_>], names_processes: bool, is_in_full: &dyn Fn(usize) -
     }
 }
 
-fn section(position: usize, runs: &Runs<'_>) -> Result<Markup> {
+fn section(position: usize, runs: &KernelLaunches<'_>) -> Result<Markup> {
     let tallies = runs.tallies()?;
     let (advice, accesses) = (advice::advise(runs, &tallies), LineAccess::all(runs, &tallies));
     let classes = Class::VARIANTS.iter().filter(|&&class| runs.total[class] > 0);
@@ -143,7 +143,7 @@ fn section(position: usize, runs: &Runs<'_>) -> Result<Markup> {
     })
 }
 
-fn launches(runs: &Runs<'_>) -> Markup {
+fn launches(runs: &KernelLaunches<'_>) -> Markup {
     let shape = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
     html! {
         ul.launches {
@@ -162,7 +162,7 @@ fn launches(runs: &Runs<'_>) -> Markup {
     }
 }
 
-fn figure(position: usize, runs: &Runs<'_>, access: &LineAccess) -> Result<Markup> {
+fn figure(position: usize, runs: &KernelLaunches<'_>, access: &LineAccess) -> Result<Markup> {
     let Some((sample, bytes)) = &access.sample else { return Ok(html! {}) };
     let ([needed, fewest], unit) = (access.means(), if access.is_shared { "passes" } else { "sectors" });
     Ok(html! {

@@ -22,7 +22,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct FindingSet {
     pub checks: Checks,
     pub launches: u64,
     pub checked_launches: u64,
@@ -45,7 +45,7 @@ pub enum Recorded<'a> {
     Omitted,
 }
 
-impl Ledger {
+impl FindingSet {
     /// Adds a finding. `suppressed` is the reason to accept it, if there is one.
     pub fn record(&mut self, mut finding: Finding, suppressed: Option<String>) -> Recorded<'_> {
         let identity = finding.identity();
@@ -68,7 +68,7 @@ impl Ledger {
             };
         } else if self.entries.len() >= MOST_FINDINGS
             && entry.suppressed.is_none()
-            && self.open().count() >= MOST_FINDINGS
+            && self.unsuppressed().count() >= MOST_FINDINGS
         {
             self.omitted += 1;
             return Recorded::Omitted;
@@ -83,13 +83,13 @@ impl Ledger {
     }
 
     /// Yields the findings that are not suppressed.
-    pub fn open(&self) -> impl Iterator<Item = &Finding> {
+    pub fn unsuppressed(&self) -> impl Iterator<Item = &Finding> {
         self.entries.iter().filter(|entry| entry.suppressed.is_none()).map(|entry| &entry.finding)
     }
 
     /// Returns the summary that ends a run, or `None` if the run had no findings.
     pub fn summary(&self) -> Option<String> {
-        let open = self.open().count();
+        let open = self.unsuppressed().count();
         let suppressed = self.entries.len() - open;
         if self.entries.is_empty() {
             return None;
@@ -99,7 +99,7 @@ impl Ledger {
             if open == 0 { "no findings".into() } else { counted(open as u64, "finding") }
         );
         let by_check = Check::iter().filter_map(|check| {
-            let count = self.open().filter(|finding| finding.kind.check() == check).count();
+            let count = self.unsuppressed().filter(|finding| finding.kind.check() == check).count();
             (count > 0).then(|| format!("{count} {}", <&str>::from(check)))
         });
         if open > 0 {
@@ -111,7 +111,7 @@ impl Ledger {
         if self.omitted > 0 {
             _ = write!(summary, ", and {} more for which there was no room", self.omitted);
         }
-        for finding in self.open().take(MOST_LISTED) {
+        for finding in self.unsuppressed().take(MOST_LISTED) {
             let (kind, place) = (<&str>::from(finding.kind), plain(&headline(finding)));
             _ = write!(summary, "\n  {kind} at {place} ({})", counted(finding.count, "time"));
         }
@@ -122,7 +122,7 @@ impl Ledger {
     }
 }
 
-impl Part for Ledger {
+impl Part for FindingSet {
     const EXTENSION: &str = ".findings";
 
     /// Adds the findings of another process, and sorts all by place, so that the order in which processes ran does not show.

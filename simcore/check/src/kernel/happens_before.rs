@@ -7,42 +7,42 @@ use ir::{ThreadScope, WARP, bits};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::order::Knowledge;
-use crate::clock::Facts;
-use crate::history::{Horizon, Stamp, View};
-use crate::timeline::Precedence;
+use super::order::ThreadClocks;
+use crate::clock::BlockClock;
+use crate::history::{Epoch, HappensBefore, Watermarks};
+use crate::timeline::OrderCache;
 use crate::{Checker, Task};
 
 /// The stores of a cluster that only repeated the value of a write, by address.
 #[derive(Default)]
-pub struct Echoes(FxHashMap<u64, Echo>);
+pub struct SilentStores(FxHashMap<u64, SilentStore>);
 
-struct Echo {
-    write: Stamp,
+struct SilentStore {
+    write: Epoch,
     /// Each epoch is that of a warp's first lane, and the mask says which lanes stored.
-    stores: SmallVec<[(Stamp, u32); 2]>,
+    stores: SmallVec<[(Epoch, u32); 2]>,
 }
 
-impl Echoes {
+impl SilentStores {
     pub fn clear(&mut self) {
         self.0.clear();
     }
 
-    pub fn add(&mut self, address: u64, write: Stamp, store: Stamp, lane: usize) {
-        let echo = self.0.entry(address).or_insert_with(|| Echo { write, stores: SmallVec::new() });
-        if echo.write != write {
-            *echo = Echo { write, stores: SmallVec::new() };
+    pub fn add(&mut self, address: u64, write: Epoch, store: Epoch, lane: usize) {
+        let entry = self.0.entry(address).or_insert_with(|| SilentStore { write, stores: SmallVec::new() });
+        if entry.write != write {
+            *entry = SilentStore { write, stores: SmallVec::new() };
         }
-        let is_of_warp = |other: &Stamp| {
+        let is_of_warp = |other: &Epoch| {
             (other.serial(), other.thread(), other.agent()) == (store.serial(), store.thread(), store.agent())
         };
         // Whatever follows a lane's later store follows its first too, so the first is enough.
-        if echo.stores.iter().any(|(other, lanes)| is_of_warp(other) && lanes >> lane & 1 != 0) {
+        if entry.stores.iter().any(|(other, lanes)| is_of_warp(other) && lanes >> lane & 1 != 0) {
             return;
         }
-        match echo.stores.last_mut() {
+        match entry.stores.last_mut() {
             Some((last, lanes)) if *last == store => *lanes |= 1 << lane,
-            _ => echo.stores.push((store, 1 << lane)),
+            _ => entry.stores.push((store, 1 << lane)),
         }
     }
 }
@@ -59,50 +59,50 @@ pub enum Change<'a, 's, 'c> {
     },
 }
 
-pub struct ThreadView<'a, 'v, 's, 'c> {
+pub struct ThreadOrder<'a, 'v, 's, 'c> {
     pub checker: &'a Checker,
     pub task: &'a Task,
-    pub precedence: &'a mut Precedence,
+    pub order_cache: &'a mut OrderCache,
     pub cluster: Range<u64>,
     pub block: u64,
-    pub knowledge: &'a Knowledge,
+    pub thread_clocks: &'a ThreadClocks,
     /// The entries of `thread_clocks.seen` for the thread's own block.
-    pub facts: Option<&'a Facts>,
-    pub horizon: Horizon,
-    pub echoes: &'a Echoes,
+    pub block_clock: Option<&'a BlockClock>,
+    pub watermarks: Watermarks,
+    pub silent_stores: &'a SilentStores,
     /// The address of the cell that is being checked.
     pub address: u64,
     pub change: &'a mut Change<'v, 's, 'c>,
     /// Receives a strong write by another launch that the access has observed.
-    pub signal: &'a mut Option<Stamp>,
+    pub signal: &'a mut Option<Epoch>,
 }
 
-impl ThreadView<'_, '_, '_, '_> {
+impl ThreadOrder<'_, '_, '_, '_> {
     #[inline(always)]
     fn precedes(&mut self, serial: u64) -> bool {
-        self.precedence.precedes(serial, || self.checker.timeline().verdict(serial, self.task))
+        self.order_cache.precedes(serial, || self.checker.timeline().verdict(serial, self.task))
     }
 }
 
-impl View for ThreadView<'_, '_, '_, '_> {
+impl HappensBefore for ThreadOrder<'_, '_, '_, '_> {
     #[inline(always)]
-    fn follows(&mut self, access: Stamp, earlier: Stamp) -> bool {
+    fn follows(&mut self, access: Epoch, earlier: Epoch) -> bool {
         let serial = earlier.serial();
-        let is_seen = if self.horizon.surely_follows(access, earlier) {
+        let is_seen = if self.watermarks.surely_follows(access, earlier) {
             return true;
         } else if serial == self.block {
-            self.facts.is_some_and(|facts| facts.covers(earlier))
+            self.block_clock.is_some_and(|block_clock| block_clock.covers(earlier))
         } else if self.task.serials.contains(&serial) {
-            self.knowledge.seen.covers(earlier)
+            self.thread_clocks.seen.covers(earlier)
         } else {
             return self.precedes(serial);
         };
         // A strong access bypasses the first-level cache, and so needs no fence after the flag that it waited for.
-        is_seen || access.is_strong() && self.knowledge.has_observed(earlier)
+        is_seen || access.is_strong() && self.thread_clocks.has_observed(earlier)
     }
 
     #[inline(always)]
-    fn are_morally_strong(&mut self, access: Stamp, earlier: Stamp) -> bool {
+    fn are_morally_strong(&mut self, access: Epoch, earlier: Epoch) -> bool {
         let serial = earlier.serial();
         match access.scope().min(earlier.scope()) {
             ThreadScope::Weak => false,
@@ -112,41 +112,41 @@ impl View for ThreadView<'_, '_, '_, '_> {
                 .checker
                 .timeline()
                 .task_of(serial)
-                .is_none_or(|task| task.line.device == self.task.line.device),
+                .is_none_or(|task| task.stream.device == self.task.stream.device),
             ThreadScope::Device | ThreadScope::System => true,
         }
     }
 
     #[inline(always)]
-    fn is_of_launch(&self, earlier: Stamp) -> bool {
+    fn is_of_launch(&self, earlier: Epoch) -> bool {
         self.task.serials.contains(&earlier.serial())
     }
 
     #[inline(always)]
-    fn observe(&mut self, write: Stamp) {
+    fn observe(&mut self, write: Epoch) {
         if !self.is_of_launch(write) {
             *self.signal = Some(write);
         }
     }
 
     #[cold]
-    fn follows_echo(&mut self, read: Stamp, write: Stamp) -> bool {
-        let echoes = self.echoes;
-        let stores = echoes.0.get(&self.address).filter(|echo| echo.write == write).into_iter();
-        let mut stores = stores.flat_map(|echo| &echo.stores);
+    fn follows_silent_store(&mut self, read: Epoch, write: Epoch) -> bool {
+        let silent_stores = self.silent_stores;
+        let stores = silent_stores.0.get(&self.address).filter(|entry| entry.write == write).into_iter();
+        let mut stores = stores.flat_map(|entry| &entry.stores);
         stores.any(|&(store, lanes)| bits(lanes).any(|lane| self.follows(read, store.by(lane as u32))))
     }
 
     #[cold]
-    fn repeats(&mut self, store: Stamp, write: Stamp) -> bool {
+    fn repeats(&mut self, store: Epoch, write: Epoch) -> bool {
         let (step, addresses) = match &mut self.change {
             Change::Known { repeats } => return *repeats,
             Change::ByValue { step, addresses } => (step, addresses),
         };
         let (lane, other) = (store.thread() as usize % WARP, write.thread() as usize % WARP);
         // An earlier lane of this same step has recorded its epoch, but has not yet stored its value.
-        let is_of_step = (write.serial(), write.thread() / WARP as u32, write.time, write.spot)
-            == (store.serial(), store.thread() / WARP as u32, store.time, store.spot)
+        let is_of_step = (write.serial(), write.thread() / WARP as u32, write.time, write.stack)
+            == (store.serial(), store.thread() / WARP as u32, store.time, store.stack)
             && step.warp().lanes >> other & 1 != 0
             && addresses[other] == addresses[lane];
         let bytes = usize::from(step.access().element);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use exec::Warp;
 use rustc_hash::FxHashMap;
 
-use crate::subject::Spot;
+use crate::checked_kernel::StackId;
 use crate::{Checker, Finding, Kind};
 
 /// A finding waits for the end of its launch, so as to say how many threads it has, but for no more time slices than
@@ -16,23 +16,23 @@ const MOST_SLICES_TO_WAIT: u32 = 64;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key {
     pub kind: Kind,
-    pub spot: Spot,
+    pub stack: StackId,
     /// The stack of a second access, and the first serial number of its task if that is another task.
-    pub other: (Spot, u64),
+    pub other: (StackId, u64),
 }
 
 impl Key {
-    pub fn new(kind: Kind, spot: Spot) -> Self {
-        Self { kind, spot, other: Default::default() }
+    pub fn new(kind: Kind, stack: StackId) -> Self {
+        Self { kind, stack, other: Default::default() }
     }
 
-    pub fn with(self, other: Spot) -> Self {
+    pub fn with(self, other: StackId) -> Self {
         Self { other: (other, 0), ..self }
     }
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct LaunchFindings {
     /// The count of each finding is that of its threads that have not been reported yet.
     findings: Vec<Finding>,
     by_key: FxHashMap<Key, usize>,
@@ -44,12 +44,12 @@ pub struct Tally {
     slices_waited: u32,
 }
 
-impl Tally {
-    pub fn knows(&self, key: Key) -> bool {
+impl LaunchFindings {
+    pub fn contains(&self, key: Key) -> bool {
         self.by_key.contains_key(&key)
     }
 
-    pub fn introduce(&mut self, key: Key, finding: Finding) {
+    pub fn insert(&mut self, key: Key, finding: Finding) {
         let index = *self.by_identity.entry(finding.identity()).or_insert_with(|| {
             self.findings.push(Finding { count: 0, ..finding });
             self.findings.len() - 1

@@ -14,65 +14,69 @@ use crate::explain;
 
 /// Identifies an instruction with its callers. For an instruction in the kernel's own body, it is the origin's number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Spot(u32);
+pub struct StackId(u32);
 
 const CALLED: u32 = 1 << 31;
 
 #[derive(Default)]
-struct Spots {
+struct StackDepot {
     /// The innermost instruction of each stack, and the stack of its caller.
-    all: Vec<(Origin, Spot)>,
-    known: FxHashMap<(Origin, Spot), Spot>,
+    all: Vec<(Origin, StackId)>,
+    known: FxHashMap<(Origin, StackId), StackId>,
 }
 
-impl Spots {
-    fn chain(&self, spot: Spot) -> impl Iterator<Item = (Spot, Origin)> {
-        let called = |Spot(number)| (number & CALLED != 0).then(|| self.all[(number ^ CALLED) as usize]);
-        let spots = std::iter::successors(Some(spot), move |&spot| Some(called(spot)?.1));
-        spots.map(move |spot| (spot, called(spot).map_or(Origin(spot.0), |(origin, _)| origin)))
+impl StackDepot {
+    fn chain(&self, stack: StackId) -> impl Iterator<Item = (StackId, Origin)> {
+        let called = |StackId(number)| (number & CALLED != 0).then(|| self.all[(number ^ CALLED) as usize]);
+        let depot = std::iter::successors(Some(stack), move |&stack| Some(called(stack)?.1));
+        depot.map(move |stack| (stack, called(stack).map_or(Origin(stack.0), |(origin, _)| origin)))
     }
 }
 
 /// Says what follows if a basic block is the last in which a thread did something.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Landmark {
+pub enum Convergence {
     /// The block does nothing.
-    None,
+    Neutral,
     /// Threads may leave a loop at different iterations.
     InLoop,
     /// Threads that end after the block have reconverged.
-    Shared,
+    Reconverged,
 }
 
-pub struct Subject {
+pub struct CheckedKernel {
     pub kernel: Arc<Kernel>,
     pub(crate) variables: VariableLayout,
     pub(crate) memory: Arc<Memory>,
     /// The origins of the barriers at which all threads must be at the same instruction.
     aligned_barriers: FxHashSet<Origin>,
     /// This has an entry for each basic block.
-    landmarks: Vec<Landmark>,
+    convergence_by_block: Vec<Convergence>,
     /// Whether the kernel has a barrier or a collective.
     pub waits: bool,
-    spots: Mutex<Spots>,
+    depot: Mutex<StackDepot>,
 }
 
-impl Subject {
+impl CheckedKernel {
     pub fn new(kernel: Arc<Kernel>, variables: VariableLayout, memory: Arc<Memory>) -> Self {
         let blocks = &kernel.program.blocks;
-        let mut landmarks = Vec::new();
+        let mut convergence_by_block = Vec::new();
         for (index, block) in blocks.iter().enumerate() {
             let works = block.instructions.iter().any(|instruction| {
                 let op = &instruction.definition.op;
                 !(op.is_copy() || op.is_counter() || op.is_marker() || instruction.operands.is_empty())
             });
             let decides = matches!(block.exit, Exit::Branch { .. } | Exit::Wait(_));
-            landmarks.push(if works || decides { Landmark::Shared } else { Landmark::None });
+            convergence_by_block.push(if works || decides {
+                Convergence::Reconverged
+            } else {
+                Convergence::Neutral
+            });
             if let Exit::Loop { header, .. } = block.exit {
-                let inside = landmarks[header.index()..=index].iter_mut();
+                let inside = convergence_by_block[header.index()..=index].iter_mut();
                 inside
-                    .filter(|landmark| **landmark != Landmark::None)
-                    .for_each(|landmark| *landmark = Landmark::InLoop);
+                    .filter(|convergence| **convergence != Convergence::Neutral)
+                    .for_each(|convergence| *convergence = Convergence::InLoop);
             }
         }
         let waits = blocks.iter().any(|block| matches!(block.exit, Exit::Wait(_)));
@@ -83,12 +87,20 @@ impl Subject {
             _ => None,
         };
         let aligned_barriers = blocks.iter().filter_map(aligned).collect();
-        Self { kernel, variables, memory, aligned_barriers, landmarks, waits, spots: Mutex::default() }
+        Self {
+            kernel,
+            variables,
+            memory,
+            aligned_barriers,
+            convergence_by_block,
+            waits,
+            depot: Mutex::default(),
+        }
     }
 
     #[inline]
-    pub(super) fn landmark(&self, block: BlockId) -> Landmark {
-        self.landmarks[block.index()]
+    pub(super) fn convergence(&self, block: BlockId) -> Convergence {
+        self.convergence_by_block[block.index()]
     }
 
     pub(super) fn last_origin(&self, block: BlockId) -> Origin {
@@ -103,24 +115,24 @@ impl Subject {
 
     /// Interns the stack of an instruction. A recursion is cut to its outermost call, so that the number of stacks is bounded.
     #[inline]
-    pub(super) fn spot(&self, origin: Origin, caller: Option<Spot>) -> Spot {
-        let Some(caller) = caller else { return Spot(origin.0) };
-        let spots = &mut *self.spots.lock();
-        if let Some(&known) = spots.known.get(&(origin, caller)) {
+    pub(super) fn stack(&self, origin: Origin, caller: Option<StackId>) -> StackId {
+        let Some(caller) = caller else { return StackId(origin.0) };
+        let depot = &mut *self.depot.lock();
+        if let Some(&known) = depot.known.get(&(origin, caller)) {
             return known;
         }
-        let outer = spots.chain(caller).find(|&(_, other)| other == origin).map(|(outer, _)| outer);
-        let spot = outer.unwrap_or_else(|| {
-            spots.all.push((origin, caller));
-            Spot(CALLED | (spots.all.len() as u32 - 1))
+        let outer = depot.chain(caller).find(|&(_, other)| other == origin).map(|(outer, _)| outer);
+        let stack = outer.unwrap_or_else(|| {
+            depot.all.push((origin, caller));
+            StackId(CALLED | (depot.all.len() as u32 - 1))
         });
-        spots.known.insert((origin, caller), spot);
-        spot
+        depot.known.insert((origin, caller), stack);
+        stack
     }
 
-    pub(super) fn locate(&self, spot: Spot) -> Location {
-        let spots = self.spots.lock();
-        let mut locations = spots.chain(spot).map(|(_, origin)| self.kernel.module.locate(origin));
+    pub(super) fn locate(&self, stack: StackId) -> Location {
+        let depot = self.depot.lock();
+        let mut locations = depot.chain(stack).map(|(_, origin)| self.kernel.module.locate(origin));
         let mut innermost = locations.next().expect("a chain starts with its spot");
         innermost.source.extend(locations.flat_map(|caller| caller.source));
         innermost
@@ -129,20 +141,20 @@ impl Subject {
 
 /// The kernel and the dimensions of a launch, which are enough to name its threads.
 #[derive(Clone)]
-pub struct Run {
-    pub subject: Arc<Subject>,
+pub struct CheckedGrid {
+    pub checked: Arc<CheckedKernel>,
     pub block: Dim3,
     /// The size of a cluster, in blocks.
     pub cluster: Dim3,
-    /// The grid, in clusters.
+    /// The size of the grid, in clusters.
     pub clusters: Dim3,
 }
 
-impl Run {
-    pub fn new(subject: Arc<Subject>, launch: &Launch) -> Self {
+impl CheckedGrid {
+    pub fn new(checked: Arc<CheckedKernel>, launch: &Launch) -> Self {
         let cluster = launch.cluster_shape();
         Self {
-            subject,
+            checked,
             block: launch.block,
             cluster,
             clusters: launch.grid.zip(cluster, |all, each| all / each),
@@ -160,8 +172,8 @@ impl Run {
         first.zip(self.cluster.position(rank), |first, within| first + within)
     }
 
-    pub fn site(&self, spot: Spot, block: u64, thread: u32) -> Site {
-        let (name, location) = (&self.subject.kernel.info.name, self.subject.locate(spot));
+    pub fn site(&self, stack: StackId, block: u64, thread: u32) -> Site {
+        let (name, location) = (&self.checked.kernel.info.name, self.checked.locate(stack));
         explain::site_in_kernel(name, location, self.position(block), self.block.position(thread.into()))
     }
 }

@@ -15,21 +15,21 @@ enum Body {
     Constant(u64),
 }
 
-enum Gives {
+enum Returns {
     /// The function returns a value of that many bits.
     Result(u32),
     /// The function stores `bits` bits through its first argument, and returns a status: `error` if the value is `failure`.
     Output { bits: u32, failure: u64, error: u64 },
 }
 
-const STATUS: Gives = Gives::Result(32);
+const STATUS: Returns = Returns::Result(32);
 
-fn output(bits: u32) -> Gives {
-    Gives::Output { bits, failure: u64::MAX, error: RuntimeFunction::INVALID_VALUE }
+fn output(bits: u32) -> Returns {
+    Returns::Output { bits, failure: u64::MAX, error: RuntimeFunction::INVALID_VALUE }
 }
 
 /// Finds a function of the device runtime by its symbol.
-fn lookup(name: &str) -> Option<(Body, Gives)> {
+fn lookup(name: &str) -> Option<(Body, Returns)> {
     use RuntimeFunction::*;
     let name = name.strip_prefix("__cudaCDP2").or(name.strip_prefix("cuda"))?;
     let function = match name.trim_end_matches("_ptsz") {
@@ -41,15 +41,15 @@ fn lookup(name: &str) -> Option<(Body, Gives)> {
         }
         other => RuntimeFunction::parse(other)?,
     };
-    let gives = match function {
-        GetParameterBuffer | GetParameterBufferV2 | GetErrorName | GetErrorString => Gives::Result(64),
-        Malloc => Gives::Output { bits: 64, failure: 0, error: RuntimeFunction::OUT_OF_MEMORY },
+    let returns = match function {
+        GetParameterBuffer | GetParameterBufferV2 | GetErrorName | GetErrorString => Returns::Result(64),
+        Malloc => Returns::Output { bits: 64, failure: 0, error: RuntimeFunction::OUT_OF_MEMORY },
         GetDevice | DeviceGetAttribute => output(32),
         LaunchDevice | LaunchDeviceV2 | MemcpyAsync | MemsetAsync | Free | GetLastError | PeekAtLastError => {
             STATUS
         }
     };
-    Some((Body::Runtime(function), gives))
+    Some((Body::Runtime(function), returns))
 }
 
 /// The number and the width of the values in each of a function's parameters.
@@ -68,13 +68,13 @@ pub fn system_call(name: &str) -> Option<(Op, Parameters, u32)> {
 }
 
 /// Returns whether a program may call a function without defining it. A call says if the simulator lacks it.
-pub fn is_supplied(name: &str) -> bool {
+pub fn is_builtin(name: &str) -> bool {
     system_call(name).is_some() || name.trim_start_matches('_').starts_with("cuda")
 }
 
 impl Decoder<'_, '_, '_> {
     /// Lowers a call of a built-in function. The pointers are to the call's result and arguments.
-    pub fn call_supplied(&mut self, name: &str, returned: Option<Pointer>, given: &[Pointer]) -> Result {
+    pub fn call_builtin(&mut self, name: &str, returned: Option<Pointer>, given: &[Pointer]) -> Result {
         if let ("cudaGraphSetConditional", &[handle, value]) = (name, given) {
             // A conditional handle is the address of its value.
             let value = self.argument(value, 32)?;
@@ -87,10 +87,10 @@ impl Decoder<'_, '_, '_> {
             let mut sources = self.arguments(name, given, 0, parameters)?;
             sources.iter_mut().for_each(|source| *source = self.resized(*source, Class::Double, false));
             (self.effect(op, &sources).first().copied(), bits)
-        } else if let Some((body, gives)) = lookup(name) {
-            let (result, bits) = self.call_runtime(name, body, gives, given)?;
+        } else if let Some((body, returns)) = lookup(name) {
+            let (result, bits) = self.call_runtime(name, body, returns, given)?;
             (Some(result), bits)
-        } else if is_supplied(name) {
+        } else if is_builtin(name) {
             let message = format!("cuda-sim does not support the device runtime's `{name}`");
             return Err(self.builder.error(LoadErrorKind::Unsupported, message));
         } else {
@@ -107,19 +107,19 @@ impl Decoder<'_, '_, '_> {
         &mut self,
         name: &str,
         body: Body,
-        gives: Gives,
+        returns: Returns,
         given: &[Pointer],
     ) -> Result<(Reg, u32)> {
         let parameters = if let Body::Runtime(function) = body { function.parameters() } else { &[] };
         let sources =
-            self.arguments(name, given, matches!(gives, Gives::Output { .. }).into(), parameters)?;
+            self.arguments(name, given, matches!(returns, Returns::Output { .. }).into(), parameters)?;
         let value = match body {
             Body::Runtime(function) => self.effect(Op::Runtime { function }, &sources)[0],
             Body::Constant(value) => self.constant(Class::Double, value),
         };
-        match gives {
-            Gives::Result(bits) => Ok((value, bits)),
-            Gives::Output { bits, failure, error } => {
+        match returns {
+            Returns::Result(bits) => Ok((value, bits)),
+            Returns::Output { bits, failure, error } => {
                 self.store_through(given[0], bits, value)?;
                 Ok((self.effect(Op::RuntimeStatus { failure, error }, &[value])[0], 32))
             }

@@ -4,10 +4,10 @@
 use exec::observe::Values;
 use ir::{Use, WARP};
 
-use super::{Grain, History, Horizon, READS, STRONG_WRITES, Stamp, WEAK_WRITE};
+use super::{Epoch, Granularity, History, READS, STRONG_WRITES, WEAK_WRITE, Watermarks};
 use crate::shadow::Shadow;
 
-pub struct Sweep<'a> {
+pub struct FastPath<'a> {
     /// Each lane's address is inside the memory, and is a multiple of `bytes`.
     pub addresses: &'a Values,
     /// The address of the shadow's first byte, and how many it has.
@@ -15,24 +15,25 @@ pub struct Sweep<'a> {
     pub length: u64,
     pub bytes: u64,
     /// The epoch of the access by the warp's first lane.
-    pub stamp: Stamp,
-    pub horizon: Horizon,
+    pub epoch: Epoch,
+    pub watermarks: Watermarks,
     pub is_global: bool,
 }
 
 /// The planes that a weak access concerns.
 struct Planes<'a> {
-    writes: &'a mut [Stamp],
-    reads: &'a mut [Stamp],
-    other_reads: &'a mut [Stamp],
+    writes: &'a mut [Epoch],
+    reads: &'a mut [Epoch],
+    other_reads: &'a mut [Epoch],
 }
 
 impl Planes<'_> {
     /// Has the effect of [`History::read`] or [`History::write`], or returns false if the full rules are needed.
     #[inline(always)]
-    fn record<const WRITES: bool>(&mut self, cell: usize, access: Stamp, horizon: &Horizon) -> bool {
-        let follows =
-            |earlier: Option<&Stamp>| earlier.is_none_or(|&earlier| horizon.surely_follows(access, earlier));
+    fn record<const WRITES: bool>(&mut self, cell: usize, access: Epoch, watermarks: &Watermarks) -> bool {
+        let follows = |earlier: Option<&Epoch>| {
+            earlier.is_none_or(|&earlier| watermarks.surely_follows(access, earlier))
+        };
         if !follows(self.writes.get(cell)) {
             return false;
         } else if WRITES {
@@ -45,9 +46,12 @@ impl Planes<'_> {
             return is_clear;
         }
         let previous = self.reads[cell];
-        if !horizon.surely_follows(access, previous) {
-            let Some(other) = self.other_reads.get_mut(cell).filter(|_| horizon.is_all) else { return false };
-            if access.distance(previous) >= access.distance(*other) || horizon.surely_follows(access, *other)
+        if !watermarks.surely_follows(access, previous) {
+            let Some(other) = self.other_reads.get_mut(cell).filter(|_| watermarks.is_exact) else {
+                return false;
+            };
+            if access.distance(previous) >= access.distance(*other)
+                || watermarks.surely_follows(access, *other)
             {
                 *other = previous;
             }
@@ -76,34 +80,36 @@ impl History {
         offset: usize,
         bytes: usize,
         length: usize,
-        sweep: &Sweep<'_>,
+        fast_path: &FastPath<'_>,
     ) -> bool {
         let shift = bytes.trailing_zeros();
-        if self.grain == Grain::Transfers && (self.cells == 0 || self.shift >= shift) {
-            self.refine(shift, length, Some(Grain::Warps));
+        if self.granularity == Granularity::Transfers && (self.cells == 0 || self.shift >= shift) {
+            self.refine(shift, length, Some(Granularity::Warps));
         }
-        if self.grain != Grain::Warps || self.shift != shift || offset >> shift >= self.cells {
+        if self.granularity != Granularity::Warps || self.shift != shift || offset >> shift >= self.cells {
             return false;
         }
         let cell = offset >> shift;
         if !WRITES
-            && self.get(READS, cell).is_some_and(|read| !sweep.horizon.surely_follows(sweep.stamp, read))
+            && self
+                .get(READS, cell)
+                .is_some_and(|read| !fast_path.watermarks.surely_follows(fast_path.epoch, read))
         {
             self.slot(READS + 1, cell);
         }
         self.planes_for::<WRITES>()
-            .is_some_and(|mut planes| planes.record::<WRITES>(cell, sweep.stamp, &sweep.horizon))
+            .is_some_and(|mut planes| planes.record::<WRITES>(cell, fast_path.epoch, &fast_path.watermarks))
     }
 }
 
-impl Sweep<'_> {
+impl FastPath<'_> {
     /// Records the accesses that it can, and returns the lanes that need the full rules.
     #[inline]
     pub fn run(&self, shadow: &mut Shadow, lanes: u32) -> u32 {
-        if self.stamp.usage() == Use::Read {
-            self.sweep::<false>(shadow, lanes)
+        if self.epoch.usage() == Use::Read {
+            self.record_lanes::<false>(shadow, lanes)
         } else {
-            self.sweep::<true>(shadow, lanes)
+            self.record_lanes::<true>(shadow, lanes)
         }
     }
 
@@ -120,17 +126,17 @@ impl Sweep<'_> {
     }
 
     #[inline(never)]
-    fn sweep<const WRITES: bool>(&self, shadow: &mut Shadow, mut lanes: u32) -> u32 {
-        let &Self { addresses, base, stamp, horizon, .. } = self;
+    fn record_lanes<const WRITES: bool>(&self, shadow: &mut Shadow, mut lanes: u32) -> u32 {
+        let &Self { addresses, base, epoch, watermarks, .. } = self;
         let offset_of = |lanes: u32| addresses[lanes.trailing_zeros() as usize % WARP] - base;
-        let (bytes, horizon, mut left) = (self.bytes as usize, &horizon, 0);
+        let (bytes, watermarks, mut left) = (self.bytes as usize, &watermarks, 0);
         let is_coalesced = self.is_coalesced(lanes);
         while lanes != 0 {
             let first = offset_of(lanes);
             let (page, within) =
                 (first - first % History::PAGE_BYTES, (first % History::PAGE_BYTES) as usize);
             let (history, length) = shadow.page(first, self.length);
-            history.visit(self.stamp.serial(), horizon);
+            history.note_access(self.epoch.serial(), watermarks);
             if is_coalesced && history.record_warp::<WRITES>(within, bytes * WARP, length, self) {
                 return 0;
             }
@@ -152,9 +158,9 @@ impl Sweep<'_> {
                 if !WRITES && recent[0] == offset && recent[1] == offset {
                     continue;
                 }
-                let (cell, access) = (offset as usize >> shift, stamp.by(lane));
-                let is_done = planes.record::<WRITES>(cell, access, horizon)
-                    && (1..count).all(|next| planes.record::<WRITES>(cell + next, access, horizon));
+                let (cell, access) = (offset as usize >> shift, epoch.by(lane));
+                let is_done = planes.record::<WRITES>(cell, access, watermarks)
+                    && (1..count).all(|next| planes.record::<WRITES>(cell + next, access, watermarks));
                 recent = [if is_done { offset } else { u64::MAX }, recent[0]];
                 left |= u32::from(!is_done) << lane;
             }

@@ -7,8 +7,8 @@ use ir::bits;
 
 use super::taint::{ByteTaint, Source, Taint, Tainted};
 
-/// With more undefined sources than this, they are not also varied one by one.
-const MOST_SINGLED_OUT: usize = 4;
+/// If there are more undefined sources than this, they are not also varied one by one.
+const MOST_VARIED_SINGLY: usize = 4;
 
 /// The values that a trial puts in place of undefined bits.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub enum Pattern {
     Neighbour,
     /// Ones in one source, and zeros in the others.
     Single(usize),
-    /// These bits in one source, and their complement in its neighbour.
+    /// One source gets these bits, and its neighbour gets their complement.
     Opposed(u64),
     Bits(u64),
     /// Other bits in each lane, for operations that compare lanes.
@@ -82,7 +82,7 @@ impl Pattern {
     }
 }
 
-pub struct Probe {
+pub struct Perturbation {
     pub lanes: u32,
     pub sources: Vec<(Values, Option<Tainted>)>,
     /// Whether a lane's results depend on its own sources alone, and may be mere copies of them.
@@ -106,7 +106,7 @@ fn differing(trials: &[Trial], result: usize) -> Values {
     })
 }
 
-impl Probe {
+impl Perturbation {
     fn varied(&self, pattern: Pattern) -> Vec<Values> {
         let vary = |(index, (values, tainted)): (usize, &(Values, Option<Tainted>))| {
             let (Some(tainted), (neighbour, _)) =
@@ -139,7 +139,7 @@ impl Probe {
     pub fn run(&self, mut evaluate: impl FnMut(&[Values], Pattern) -> Vec<Values>) -> Vec<Tainted> {
         let tainted: Vec<usize> =
             (0..self.sources.len()).filter(|&index| self.sources[index].1.is_some()).collect();
-        let singles = tainted.iter().filter(|_| (2..=MOST_SINGLED_OUT).contains(&tainted.len()));
+        let singles = tainted.iter().filter(|_| (2..=MOST_VARIED_SINGLY).contains(&tainted.len()));
         let mut trial = |pattern| {
             let sources = self.varied(pattern);
             let results = evaluate(&sources, pattern);

@@ -50,7 +50,7 @@ impl Accesses {
 
     #[inline(always)]
     fn reshape(&mut self, addresses: &[u64; WARP], lanes: u32, first: u64, is_logged: bool) {
-        self.settle();
+        self.flush_shape();
         if std::mem::replace(&mut self.lanes, lanes) != lanes {
             self.active = std::array::from_fn(|lane| 0_u64.wrapping_sub((lanes >> lane & 1).into()));
         }
@@ -65,7 +65,7 @@ impl Accesses {
 
     /// Adds the uses of the shape to the tally.
     #[inline]
-    fn settle(&mut self) {
+    fn flush_shape(&mut self) {
         for phase in bits(std::mem::take(&mut self.phases)) {
             let ((cost, uses), tally) = (self.costs[phase], &mut self.tally);
             for (sums, [needed, fewest]) in
@@ -96,7 +96,7 @@ impl Accesses {
     }
 }
 
-pub struct Sheet {
+pub struct TraceBuffer {
     detail: Detail,
     /// `counts` and `accesses` are indexed by site.
     counts: Vec<Count>,
@@ -107,7 +107,7 @@ pub struct Sheet {
     pub(super) batch: Batch,
 }
 
-impl Sheet {
+impl TraceBuffer {
     pub(super) fn new(sites: usize, detail: Detail) -> Self {
         Self {
             detail,
@@ -120,12 +120,12 @@ impl Sheet {
     }
 
     #[inline]
-    pub fn start_turn(&mut self, block: u64, turn: u64) {
-        self.place = (block, turn);
+    pub fn start_slice(&mut self, block: u64, slice: u64) {
+        self.place = (block, slice);
     }
 
     #[inline]
-    pub fn end_turn(&mut self) {
+    pub fn end_slice(&mut self) {
         if self.detail != Detail::Counters {
             self.batch.add(self.place.0, self.place.1, &mut self.logs);
         }
@@ -178,16 +178,16 @@ impl Sheet {
         }
     }
 
-    /// Returns the sums over a launch's sheets, for the sites that were reached.
-    pub(super) fn tallies(sheets: &mut [Box<Self>]) -> Vec<Tally> {
-        let sites = sheets.first().map_or(0, |sheet| sheet.counts.len());
+    /// Returns the sums over a launch's buffers, for the sites that were reached.
+    pub(super) fn tallies(buffers: &mut [Box<Self>]) -> Vec<Tally> {
+        let sites = buffers.first().map_or(0, |buffer| buffer.counts.len());
         let tally = |site: usize| {
             let (mut sum, mut best) = (Tally { site: site as u32, ..Tally::default() }, Rank::default());
-            for sheet in sheets.iter_mut() {
-                let Count { warps, threads, splits } = sheet.counts[site];
+            for buffer in buffers.iter_mut() {
+                let Count { warps, threads, splits } = buffer.counts[site];
                 sum.add(&Tally { warps, threads, splits, ..Tally::default() });
-                let Some(mut accesses) = sheet.accesses[site].take() else { continue };
-                accesses.settle();
+                let Some(mut accesses) = buffer.accesses[site].take() else { continue };
+                accesses.flush_shape();
                 sum.add(&accesses.tally);
                 if accesses.rank > best {
                     (best, sum.sample) = (accesses.rank, accesses.tally.sample);

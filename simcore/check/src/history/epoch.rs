@@ -2,7 +2,7 @@
 
 use ir::{ThreadScope, Use};
 
-use crate::subject::Spot;
+use crate::checked_kernel::StackId;
 
 /// The maker of an access: the thread itself, or one of the kinds of asynchronous copy that it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,20 +23,20 @@ impl Agent {
 
 /// One access. The default stands for no access, and happens before everything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct Epoch {
     /// The fields are, from the top, 40 bits of serial number, 10 of thread, 8 of agent, 2 of use, 3 of scope, and a mark.
     who: u64,
     /// The logical time of the block at the access.
     pub time: u32,
-    pub spot: Spot,
+    pub stack: StackId,
 }
 
-impl Stamp {
-    pub fn new(serial: u64, agent: Agent, usage: Use, scope: ThreadScope, time: u32, spot: Spot) -> Self {
+impl Epoch {
+    pub fn new(serial: u64, agent: Agent, usage: Use, scope: ThreadScope, time: u32, stack: StackId) -> Self {
         Self {
             who: serial << 24 | u64::from(agent.0) << 6 | (usage as u64) << 4 | (scope as u64) << 1,
             time,
-            spot,
+            stack,
         }
     }
 
@@ -106,26 +106,26 @@ impl Stamp {
 
 /// Bounds below which accesses are known to happen before the current one, so that most need no vector clock.
 #[derive(Clone, Copy, Default)]
-pub struct Horizon {
+pub struct Watermarks {
     /// The serial numbers below this are of tasks that are ordered before every other.
     pub forgotten: u64,
     /// The serial numbers below this are of tasks that happen before the current task.
     pub preceding: u64,
     /// The accesses of the thread's whole block up to this time happen before its next one.
-    pub floor: u32,
-    /// Whether the thread's clock says nothing beyond `floor`, so that these bounds are exact within the launch.
-    pub is_all: bool,
+    pub block_time: u32,
+    /// Whether the thread's clock says nothing beyond `block_time`, so that these bounds are exact within the launch.
+    pub is_exact: bool,
 }
 
-impl Horizon {
+impl Watermarks {
     /// Returns true if the bounds show that `earlier` happens before `access`. False is inconclusive.
     #[inline(always)]
-    pub fn surely_follows(&self, access: Stamp, earlier: Stamp) -> bool {
+    pub fn surely_follows(&self, access: Epoch, earlier: Epoch) -> bool {
         const AGENT: u64 = 0xff << 6;
         let difference = (earlier.who ^ access.who & !AGENT) >> 6;
         // With no difference, the earlier access is the thread's own. With one in the thread alone, it is the same block's.
         (earlier.serial() < self.preceding)
             | (difference == 0)
-            | (difference & !(0x3ff << 8) == 0) & (earlier.time <= self.floor)
+            | (difference & !(0x3ff << 8) == 0) & (earlier.time <= self.block_time)
     }
 }

@@ -204,7 +204,8 @@ pub struct Log {
 }
 
 impl Log {
-    /// Reads `--log` alone, for the calls that come before the other options are read. Reading those reports a bad value.
+    /// Reads `--log` alone, for the calls that come before the other options are read. Reading those reports a bad
+    /// value.
     pub fn from_environment() -> Self {
         std::env::var_os(variable("log")).and_then(|value| Self::parse(&value).ok()).unwrap_or_default()
     }

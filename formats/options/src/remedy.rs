@@ -30,8 +30,8 @@ pub fn explain(error: &Error) -> String {
     }
 }
 
-/// Returns which PTX for a newer GPU may stand for the machine code in a file. CuPy's modules choose their kernels by the version
-/// of the PTX, as CUB does, and NVIDIA's libraries are tested so on each built-in GPU.
+/// Returns which PTX for a newer GPU may stand for the machine code in a file. CuPy's modules choose their kernels by
+/// the version of the PTX, as CUB does, and NVIDIA's libraries are tested so on each built-in GPU.
 pub fn newer_ptx_in(file: &Path) -> NewerPtx {
     const LIBRARIES: [&str; 5] = ["libcublas", "libcudnn", "libcurand", "libcusolver", "libcusparse"];
     let name = file.file_name().unwrap_or_default().to_string_lossy();

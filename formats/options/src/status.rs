@@ -1,6 +1,7 @@
 //! Defines the exit statuses, and how the processes under `cuda-sim run` tell it what happened to them.
 //!
-//! `run` names a folder in a variable. A process creates an empty file there as soon as an event happens, so that the event survives a crash, an `_exit`, or a parent that ignores the status.
+//! `run` names a folder in a variable. A process creates an empty file there as soon as an event happens, so that the
+//! event survives a crash, an `_exit`, or a parent that ignores the status.
 
 use std::path::Path;
 
@@ -70,7 +71,8 @@ impl RunEvent {
         Self::Finding,
     ];
 
-    /// Records the event in the run's folder. A failure is ignored: the folder is gone once `run` has ended, and under `env` there is none.
+    /// Records the event in the run's folder. A failure is ignored: the folder is gone once `run` has ended, and under
+    /// `env` there is none.
     pub fn post(self, folder: &Path) {
         _ = std::fs::File::create(folder.join(self.file_name()));
     }

@@ -125,7 +125,8 @@ impl FindingSet {
 impl Part for FindingSet {
     const EXTENSION: &str = ".findings";
 
-    /// Adds the findings of another process, and sorts all by place, so that the order in which processes ran does not show.
+    /// Adds the findings of another process, and sorts all by place, so that the order in which processes ran does not
+    /// show.
     fn merge(&mut self, other: Self) {
         self.checks = self.checks.union(other.checks);
         self.launches += other.launches;

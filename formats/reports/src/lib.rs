@@ -1,4 +1,5 @@
-//! Deduplicates and suppresses findings, merges them and coverage over a process tree, and formats both for people and for CI. It knows nothing of how kernels run.
+//! Deduplicates and suppresses findings, merges them and coverage over a process tree, and formats both for people and
+//! for CI. It knows nothing of how kernels run.
 
 #![forbid(unsafe_code)]
 

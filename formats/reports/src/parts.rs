@@ -1,4 +1,5 @@
-//! Merges the results of processes: each keeps one file of each kind up to date in a common folder, so that a crash loses nothing. The folder is that of `cuda-sim run`, or else lies beside the user's file.
+//! Merges the results of processes: each keeps one file of each kind up to date in a common folder, so that a crash
+//! loses nothing. The folder is that of `cuda-sim run`, or else lies beside the user's file.
 
 use std::ffi::OsString;
 use std::fs::{self, File};

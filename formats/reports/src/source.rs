@@ -18,7 +18,8 @@ pub fn is_library(file: &str) -> bool {
         || path.is_absolute() && path.ancestors().any(|folder| folder.join("cuda_runtime.h").is_file())
 }
 
-/// Returns the innermost frame that is the program's own. Where its sources are not to be had, that is likely the outermost.
+/// Returns the innermost frame that is the program's own. Where its sources are not to be had, that is likely the
+/// outermost.
 pub fn main_frame(site: &Site) -> Option<&Frame> {
     let with_file = || site.frames.iter().filter(|frame| frame.file.is_some());
     let own =

@@ -12,7 +12,8 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Replaces control characters, so that names, paths and source lines cannot steer a terminal or start a line of their own.
+/// Replaces control characters, so that names, paths and source lines cannot steer a terminal or start a line of their
+/// own.
 pub fn plain(text: &str) -> String {
     text.replace('\t', " ").replace(
         |character: char| character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}'),

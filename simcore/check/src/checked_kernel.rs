@@ -113,7 +113,8 @@ impl CheckedKernel {
         self.aligned_barriers.contains(&origin)
     }
 
-    /// Interns the stack of an instruction. A recursion is cut to its outermost call, so that the number of stacks is bounded.
+    /// Interns the stack of an instruction. A recursion is cut to its outermost call, so that the number of stacks is
+    /// bounded.
     #[inline]
     pub(super) fn stack(&self, origin: Origin, caller: Option<StackId>) -> StackId {
         let Some(caller) = caller else { return StackId(origin.0) };

@@ -1,6 +1,8 @@
 //! Implements vector clocks (Fidge and Mattern) that scale to millions of threads.
 //!
-//! Each block has one logical time. A clock says, for some blocks, up to what time the accesses of the whole block or of single threads happen before its owner's next access. It is a persistent big-endian Patricia tree (Okasaki and Gill), so a clock that thousands of blocks pass on, each adding itself, costs each of them a path and not a copy.
+//! Each block has one logical time. A clock says, for some blocks, up to what time the accesses of the whole block or
+//! of single threads happen before its owner's next access. It is a persistent big-endian Patricia tree (Okasaki and
+//! Gill), so a clock that thousands of blocks pass on, each adding itself, costs each of them a path and not a copy.
 
 use std::sync::Arc;
 
@@ -120,7 +122,8 @@ impl Clock {
     }
 }
 
-/// Joins two trees. It returns one of the two itself where it can, the first before the second, so that nodes stay shared.
+/// Joins two trees. It returns one of the two itself where it can, the first before the second, so that nodes stay
+/// shared.
 fn join(first: &Arc<Node>, second: &Arc<Node>) -> Arc<Node> {
     if Arc::ptr_eq(first, second) {
         return Arc::clone(first);

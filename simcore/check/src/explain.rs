@@ -38,7 +38,8 @@ impl WithProvenance for Finding {
     }
 }
 
-/// Makes a finding whose message is `subject` followed by where `address` lies. If `kind` is `None`, the address decides it.
+/// Makes a finding whose message is `subject` followed by where `address` lies. If `kind` is `None`, the address
+/// decides it.
 pub fn at_address(kind: Option<Kind>, subject: &str, memory: &Memory, address: u64, site: Site) -> Finding {
     let address_info = memory.address_info(address);
     let kind = kind.unwrap_or(match address_info.relation {
@@ -101,7 +102,8 @@ pub fn leak(region: &Region) -> Option<Finding> {
     (!finding.sites.is_empty()).then_some(finding)
 }
 
-/// Makes the finding for a fault, or returns `None` if the fault is the simulator's. An `assert` or a `trap` is a finding only if no call returns its error to the program.
+/// Makes the finding for a fault, or returns `None` if the fault is the simulator's. An `assert` or a `trap` is a
+/// finding only if no call returns its error to the program.
 pub fn fault(fault: &Fault) -> Option<Finding> {
     let kind = match fault.kind {
         FaultKind::IllegalAddress

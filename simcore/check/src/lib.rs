@@ -1,6 +1,7 @@
 //! Finds the bugs that a GPU hides. docs/checking.md says what is found, and docs/architecture.md how.
 //!
-//! `timeline` orders launches, copies and fills, and `kernel` checks the threads of one launch. Both keep their state for each byte of memory in its `shadow`.
+//! `timeline` orders launches, copies and fills, and `kernel` checks the threads of one launch. Both keep their state
+//! for each byte of memory in its `shadow`.
 
 #![forbid(unsafe_code)]
 
@@ -102,7 +103,8 @@ impl Checker {
         (self.config.selects)(kernel, number) && enabled.contains(&true)
     }
 
-    /// Adds a launch to the timeline. Its threads are checked if `checked` is given, whose kernel must then be the one to run.
+    /// Adds a launch to the timeline. Its threads are checked if `checked` is given, whose kernel must then be the one
+    /// to run.
     pub fn plan_launch(
         self: &Arc<Self>,
         stream: StreamInfo,

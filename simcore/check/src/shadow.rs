@@ -1,4 +1,5 @@
-//! Holds the shadow memory of one allocation, or of a block's shared memory: which bytes are defined, and the history of each page. Both take RAM only where the memory is used.
+//! Holds the shadow memory of one allocation, or of a block's shared memory: which bytes are defined, and the history
+//! of each page. Both take RAM only where the memory is used.
 
 use std::ops::Range;
 

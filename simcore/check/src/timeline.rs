@@ -1,6 +1,8 @@
-//! Orders launches and transfers by streams, events and the host's waits, with vector clocks over streams (manual, 8.9.4).
+//! Orders launches and transfers by streams, events and the host's waits, with vector clocks over streams (manual,
+//! 8.9.4).
 //!
-//! The order is decided when the work is queued, and not by when it happens to run. The host counts as one thread, since its own synchronisation cannot be seen.
+//! The order is decided when the work is queued, and not by when it happens to run. The host counts as one thread,
+//! since its own synchronisation cannot be seen.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,7 +21,8 @@ const MOST_TASKS: usize = 1 << 14;
 /// The blocks of a larger launch would share serial numbers, if it ever got that far.
 const MOST_SERIALS: u64 = 1 << 32;
 
-/// A vector clock over streams. Each entry, sorted by stream, is the position up to which that stream's tasks are covered.
+/// A vector clock over streams. Each entry, sorted by stream, is the position up to which that stream's tasks are
+/// covered.
 #[derive(Clone, Default)]
 pub struct StreamClock(Vec<(u64, u64)>);
 
@@ -164,7 +167,8 @@ impl Timeline {
         self.forget(|task| task.has_started.load(Relaxed));
     }
 
-    /// Assumes that what precedes `signaller` happens before everything, since another task has seen it write a flag. If that write was a release, the same holds for `signaller` itself.
+    /// Assumes that what precedes `signaller` happens before everything, since another task has seen it write a flag.
+    /// If that write was a release, the same holds for `signaller` itself.
     pub(super) fn assume_ordered_before(&mut self, signaller: &Task, released: bool) {
         let is_itself = |task: &Task| task.serials == signaller.serials;
         self.forget(|task| {

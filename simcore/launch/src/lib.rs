@@ -1,4 +1,5 @@
-//! Describes what the host asks of a GPU: a launch, its kernel's interface and its stream. [`Gpu`] says whether it fits.
+//! Describes what the host asks of a GPU: a launch, its kernel's interface and its stream. [`Gpu`] says whether it
+//! fits.
 
 #![forbid(unsafe_code)]
 

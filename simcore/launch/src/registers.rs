@@ -25,7 +25,9 @@ impl RegisterCount {
         Self { known: Arc::new(count.into()), ..Self::default() }
     }
 
-    /// Estimates the count. `words` are live at once in the interpreter, and `lasting` of those from one basic block to the next. ptxas keeps to `limit` (`.maxnreg`), and to what lets a block of `threads` (`.maxntid` or `.reqntid`) run.
+    /// Estimates the count. `words` are live at once in the interpreter, and `lasting` of those from one basic block to
+    /// the next. ptxas keeps to `limit` (`.maxnreg`), and to what lets a block of `threads` (`.maxntid` or `.reqntid`)
+    /// run.
     pub fn estimated(words: u32, lasting: u32, limit: Option<u32>, threads: Option<u64>) -> Self {
         let fitting = threads
             .map(|threads| REGISTERS_PER_BLOCK / threads.clamp(1, 1024).next_multiple_of(128) as u32 / 8 * 8);

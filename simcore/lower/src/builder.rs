@@ -208,7 +208,8 @@ impl<'f, 'k> Builder<'f, 'k> {
         copy
     }
 
-    /// Lowers a scope. Its variables get their memory as it opens, so that no inner scope overlaps one that is declared later.
+    /// Lowers a scope. Its variables get their memory as it opens, so that no inner scope overlaps one that is declared
+    /// later.
     fn statements(&mut self, statements: &[Statement<'k>]) -> Result {
         let outer_top = self.frame_top;
         self.scopes.open();

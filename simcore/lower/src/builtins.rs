@@ -1,5 +1,5 @@
-//! Lowers calls to the functions that no module defines: the system calls, and the CUDA runtime's device functions, which the
-//! simulator supplies in place of `libcudadevrt`.
+//! Lowers calls to the functions that no module defines: the system calls, and the CUDA runtime's device functions,
+//! which the simulator supplies in place of `libcudadevrt`.
 
 use ir::{Class, Op, Reg, RuntimeFunction, Space};
 
@@ -18,7 +18,8 @@ enum Body {
 enum Returns {
     /// The function returns a value of that many bits.
     Result(u32),
-    /// The function stores `bits` bits through its first argument, and returns a status: `error` if the value is `failure`.
+    /// The function stores `bits` bits through its first argument, and returns a status: `error` if the value is
+    /// `failure`.
     Output { bits: u32, failure: u64, error: u64 },
 }
 

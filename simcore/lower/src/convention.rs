@@ -1,4 +1,5 @@
-//! Implements the calling convention: how a call passes its arguments and results, and how a function takes room on the stack.
+//! Implements the calling convention: how a call passes its arguments and results, and how a function takes room on the
+//! stack.
 
 use ir::{Call, Class, Op, Pure, Reg, Terminator, Type};
 use ptx::SymbolKind;
@@ -77,7 +78,8 @@ impl<'k> Decoder<'_, '_, 'k> {
         Ok(matches!(self.binding(name)?, Binding::Register(register) if register.bits > 32))
     }
 
-    /// Passes one operand of a call. A `.param` variable is passed where it is, and a register or a constant gets a place in the frame.
+    /// Passes one operand of a call. A `.param` variable is passed where it is, and a register or a constant gets a
+    /// place in the frame.
     fn pass(
         &mut self,
         operand: &Operand<'k>,

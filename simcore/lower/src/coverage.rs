@@ -13,7 +13,8 @@ use crate::{Image, Lines, SymbolId};
 #[derive(Default)]
 pub struct CoveragePoints {
     pub functions: Vec<CoveredFunction>,
-    /// Each counter's number and whether it is for a branch, by the unit and the offset of the instruction that follows it.
+    /// Each counter's number and whether it is for a branch, by the unit and the offset of the instruction that follows
+    /// it.
     counters: FxHashMap<(u32, u32), (usize, bool)>,
 }
 

@@ -100,7 +100,8 @@ impl<'k> Decoder<'_, '_, 'k> {
         results
     }
 
-    /// Emits a collective. Lanes synchronise at instructions with the same opcode and modifiers, and `op` gets the number of that spelling.
+    /// Emits a collective. Lanes synchronise at instructions with the same opcode and modifiers, and `op` gets the
+    /// number of that spelling.
     pub fn collective(&mut self, op: impl FnOnce(u32) -> Op, sources: &[Reg]) -> Values {
         let mut spelling = [&[self.opcode()], &self.instruction.modifiers[..]].concat();
         spelling.sort_unstable();
@@ -112,7 +113,8 @@ impl<'k> Decoder<'_, '_, 'k> {
         self.wait(op(meeting as u32), sources)
     }
 
-    /// Returns whether this basic block, in which lanes stay together, follows a synchronising instruction that satisfies `fits`.
+    /// Returns whether this basic block, in which lanes stay together, follows a synchronising instruction that
+    /// satisfies `fits`.
     fn follows(&self, fits: impl Fn(&Inst) -> bool) -> bool {
         self.builder.parked_block.map(|block| &self.builder.blocks[block.index()]).is_some_and(|block| {
             matches!(block.terminator, Terminator::Sync(next) if next == self.builder.current)

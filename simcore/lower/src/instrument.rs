@@ -1,4 +1,5 @@
-//! Instruments a kernel for coverage, and for an observer, which gets markers and, as in AddressSanitizer, redzones around variables, so that an overrun does not land in a neighbour.
+//! Instruments a kernel for coverage, and for an observer, which gets markers and, as in AddressSanitizer, redzones
+//! around variables, so that an overrun does not land in a neighbour.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! Lowers PTX to the IR. An [`Image`] links units of PTX, and [`lower`] translates one of its kernels with all that it calls.
+//! Lowers PTX to the IR. An [`Image`] links units of PTX, and [`lower`] translates one of its kernels with all that it
+//! calls.
 //!
 //! `builder` walks a function's statements, and `isa` says what each instruction becomes, with the help of a `Decoder`.
 

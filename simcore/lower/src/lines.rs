@@ -67,7 +67,8 @@ impl Lines {
             .map(|frame| self.frames[frame].position)
     }
 
-    /// Yields the source positions of the instructions that are being added, from the innermost inlined function outwards.
+    /// Yields the source positions of the instructions that are being added, from the innermost inlined function
+    /// outwards.
     pub fn current_positions(&self) -> impl Iterator<Item = SourcePosition> {
         self.positions(self.current)
     }

@@ -3,7 +3,8 @@
 use ptx::ast::Argument;
 use texture::{AddressMode, Declaration, Filter, Opaque, Sampler};
 
-/// Builds a declaration from an initialiser's fields. It fails with the name of one that does not exist or cannot have its value.
+/// Builds a declaration from an initialiser's fields. It fails with the name of one that does not exist or cannot have
+/// its value.
 pub fn declare<'a>(ty: Opaque, fields: &[(&'a str, Argument<'_>)]) -> Result<Declaration, &'a str> {
     let mut declaration = Declaration { ty, sampler: Sampler::default(), force_unnormalized_coords: false };
     fields.iter().try_for_each(|(name, value)| set(&mut declaration, name, value).ok_or(*name))?;

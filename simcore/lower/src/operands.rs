@@ -34,7 +34,8 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         Ok(self.fitting(register, 1)?.first)
     }
 
-    /// Checks a scalar register's width. Only loads, stores and conversions accept a register that is wider than their type.
+    /// Checks a scalar register's width. Only loads, stores and conversions accept a register that is wider than their
+    /// type.
     fn fitting(&self, register: Register, bits: u32) -> Result<Register> {
         let may_be_wider = bits > 1 && matches!(self.opcode(), "ld" | "ldu" | "st" | "cvt");
         if register.count == 1 && (register.bits == bits || may_be_wider && register.bits > bits) {
@@ -261,7 +262,8 @@ impl<'d, 'k> Decoder<'d, '_, 'k> {
         Ok(values)
     }
 
-    /// Writes `count` values. Those of under 32 bits must already be extended to a word if their registers may be wider.
+    /// Writes `count` values. Those of under 32 bits must already be extended to a word if their registers may be
+    /// wider.
     pub fn write_vector(
         &mut self,
         operand: &Operand<'k>,

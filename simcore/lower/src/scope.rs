@@ -94,7 +94,8 @@ impl<'k> Scopes<'k> {
         self.levels.pop();
     }
 
-    /// Returns whether the innermost scope is the function's body. The two outside it hold the module's names and the parameters.
+    /// Returns whether the innermost scope is the function's body. The two outside it hold the module's names and the
+    /// parameters.
     pub fn is_in_outermost_body(&self) -> bool {
         self.levels.len() == 3
     }

@@ -10,7 +10,8 @@ use std::sync::{Arc, OnceLock};
 pub enum Provenance {
     /// The region is the variable that has this mangled name.
     Variable(String),
-    /// The region was allocated by a call, and may have been freed by another. The checks choose the type that says where.
+    /// The region was allocated by a call, and may have been freed by another. The checks choose the type that says
+    /// where.
     Allocation { allocated: Box<dyn Any + Send + Sync>, freed: OnceLock<Box<dyn Any + Send + Sync>> },
 }
 

@@ -170,7 +170,8 @@ impl Buffer {
         self.rows()
     }
 
-    /// Returns the region that the buffer starts in, the width of its rows and their addresses, or `None` for ordinary host memory.
+    /// Returns the region that the buffer starts in, the width of its rows and their addresses, or `None` for ordinary
+    /// host memory.
     pub fn footprint(&self) -> Option<(&Arc<Region>, u64, impl Iterator<Item = u64>)> {
         let Storage::Region(region, _) = &self.storage else { return None };
         let Place { address, row_pitch, slice_pitch } = self.place;

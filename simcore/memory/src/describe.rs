@@ -83,7 +83,8 @@ impl Memory {
         }
     }
 
-    /// Completes a sentence about an access that a device has no right to make. It returns `None` if the device has the right.
+    /// Completes a sentence about an access that a device has no right to make. It returns `None` if the device has the
+    /// right.
     pub fn describe_refusal(&self, address: u64, device: u32, wanted: Access) -> Option<String> {
         let region =
             self.find(address).filter(|region| region.kind() != Kind::Constant || wanted == Access::Read)?;

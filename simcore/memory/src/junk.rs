@@ -6,8 +6,8 @@ use std::os::fd::{AsRawFd, FromRawFd};
 
 use super::page_size;
 
-/// Read as any type, the pattern has large numbers of both signs, which show in a sum, a maximum and a minimum, and then a NaN,
-/// which shows in a product with zero. None is a valid pointer.
+/// Read as any type, the pattern has large numbers of both signs, which show in a sum, a maximum and a minimum, and
+/// then a NaN, which shows in a product with zero. None is a valid pointer.
 const PATTERN: [u32; 8] =
     [0x5bad_5bad, 0x5bad_5bad, 0xdc3d_dc3d, 0xdc3d_dc3d, 0x5ace_5ace, 0xdb17_db17, 0x7ffa_7ffa, 0x7ffa_7ffa];
 
@@ -42,7 +42,8 @@ pub unsafe fn write(base: *mut u8, mut offset: usize, length: usize) {
     }
 }
 
-/// Has the effect of [`write`] without touching the pages of a long range: each becomes a copy-on-write mapping of a page in a short file of junk.
+/// Has the effect of [`write`] without touching the pages of a long range: each becomes a copy-on-write mapping of a
+/// page in a short file of junk.
 ///
 /// # Safety
 /// The requirements of [`write`] apply. A long range must lie in a private mapping, and `base` be aligned to 32 bytes.

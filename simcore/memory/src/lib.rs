@@ -210,8 +210,8 @@ impl Memory {
         address.inspect(|&address| self.place_next(address));
     }
 
-    /// Allocates memory that is aligned to `align` rounded up to a power of two, and to 512 at least. [`Kind::Device`] holds junk,
-    /// and the other kinds zeros.
+    /// Allocates memory that is aligned to `align` rounded up to a power of two, and to 512 at least. [`Kind::Device`]
+    /// holds junk, and the other kinds zeros.
     pub fn allocate(
         &self,
         size: u64,

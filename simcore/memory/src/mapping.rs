@@ -52,7 +52,8 @@ impl Drop for Charge {
     }
 }
 
-/// The host's mirror of the reservable range. A part that has ever been mapped stays writable, for kernels that still use it.
+/// The host's mirror of the reservable range. A part that has ever been mapped stays writable, for kernels that still
+/// use it.
 #[derive(Debug)]
 pub(super) struct Mirror {
     base: usize,

@@ -107,7 +107,8 @@ impl Region {
         self.padded_size
     }
 
-    /// Returns the backing, which is valid for [`Self::padded_size`] bytes while the region is held, and congruent with [`Self::start`] modulo 64. Without a [`Pin`], [`Self::share`] may move the bytes away from it.
+    /// Returns the backing, which is valid for [`Self::padded_size`] bytes while the region is held, and congruent with
+    /// [`Self::start`] modulo 64. Without a [`Pin`], [`Self::share`] may move the bytes away from it.
     #[inline]
     pub fn host(&self) -> *mut u8 {
         self.host.load(Ordering::Acquire)

@@ -1,6 +1,7 @@
 //! Provides host memory that can be mapped twice, or by another process.
 //!
-//! What leaves the process is a `memfd`, which has no name in the file system. It travels as a descriptor, or as an [`IpcHandle`] by which a process of the same user finds it under `/proc`. Its first page says what it is.
+//! What leaves the process is a `memfd`, which has no name in the file system. It travels as a descriptor, or as an
+//! [`IpcHandle`] by which a process of the same user finds it under `/proc`. Its first page says what it is.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};

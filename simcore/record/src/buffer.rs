@@ -17,7 +17,8 @@ struct Count {
     splits: u64,
 }
 
-/// The access of the greatest rank is the sample: that with most waste, then most lanes, then the earliest block, warp and time slice.
+/// The access of the greatest rank is the sample: that with most waste, then most lanes, then the earliest block, warp
+/// and time slice.
 type Rank = (u8, u32, Reverse<(u64, u32, u64)>);
 
 /// A site's accesses. Most have the same shape as the last, which is then all that has to be checked.
@@ -30,7 +31,8 @@ struct Accesses {
     /// This mask is all ones in the active lanes, and zero in the others.
     active: [u64; WARP],
     pattern: Pattern,
-    /// A bit for each offset in a sector at which the shape has started. `costs` has the cost and the uses of each of those.
+    /// A bit for each offset in a sector at which the shape has started. `costs` has the cost and the uses of each of
+    /// those.
     phases: u32,
     costs: [(Cost, u64); PHASES],
     /// The sums for the earlier shapes.
@@ -131,7 +133,8 @@ impl TraceBuffer {
         }
     }
 
-    /// Counts warps that pass a site. Each is given by its index in its block, its active lanes, and those of them that count.
+    /// Counts warps that pass a site. Each is given by its index in its block, its active lanes, and those of them that
+    /// count.
     #[inline(always)]
     pub fn pass(&mut self, site: u32, warps: impl ExactSizeIterator<Item = [u32; 3]>) {
         let count = &mut self.counts[site as usize];

@@ -1,4 +1,5 @@
-//! Computes what one warp's access costs on a GPU: sectors of global memory, and passes over the banks of shared memory.
+//! Computes what one warp's access costs on a GPU: sectors of global memory, and passes over the banks of shared
+//! memory.
 
 use ir::{CONST_WINDOW, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP, WINDOW_BYTES, bits, is_in};
 use trace::event::Space;
@@ -60,7 +61,8 @@ fn each_distinct(addresses: &[u64], shift: u32, mut visit: impl FnMut(u64)) {
 }
 
 impl Cost {
-    /// Computes the cost of generic addresses. At least one lane must be active, and `bytes` a power of two up to a sector.
+    /// Computes the cost of generic addresses. At least one lane must be active, and `bytes` a power of two up to a
+    /// sector.
     pub fn of(addresses: &[u64; WARP], lanes: u32, bytes: u64) -> Self {
         let mut buffer = [0; WARP];
         let active = packed(addresses, lanes, &mut buffer);

@@ -77,7 +77,8 @@ impl Recorder {
         self.writer().event(&event(Allocation { address, bytes, memory, device, time }));
     }
 
-    /// Returns the named ranges of new work, or `None` if it is not to be traced. A kernel's child is in those of its parent.
+    /// Returns the named ranges of new work, or `None` if it is not to be traced. A kernel's child is in those of its
+    /// parent.
     pub fn admit(&self, parent: Option<&TracedTask>) -> Option<Vec<String>> {
         let ranges = || parent.map_or_else(self.config.ranges, |parent| Some(parent.ranges.clone()));
         self.writer().is_open().then(ranges)?

@@ -51,7 +51,8 @@ pub struct Recording {
 }
 
 impl Recorder {
-    /// Describes a launch. `id` is the kernel's id in the trace, and the GPU holds `resident_blocks` of the launch at once.
+    /// Describes a launch. `id` is the kernel's id in the trace, and the GPU holds `resident_blocks` of the launch at
+    /// once.
     pub fn describe_launch(
         &self,
         number: u64,

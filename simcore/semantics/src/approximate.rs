@@ -1,5 +1,5 @@
-//! Implements the instructions whose results the manual only bounds. They use no estimate instruction of the host and not its
-//! C library, so that they give the same bits everywhere.
+//! Implements the instructions whose results the manual only bounds. They use no estimate instruction of the host and
+//! not its C library, so that they give the same bits everywhere.
 
 use ir::Type;
 
@@ -99,10 +99,12 @@ fn coarse<B: Binder>(function: impl Fn(f64) -> f64 + Send + Sync + 'static) -> B
     )
 }
 
-/// This constant less half a float's bits is within 3.5% of the float's reciprocal square root (the "fast inverse square root").
+/// This constant less half a float's bits is within 3.5% of the float's reciprocal square root (the "fast inverse
+/// square root").
 pub const RSQRT_SEED: u32 = 0x5f37_59df;
 
-/// Refines the estimate from [`RSQRT_SEED`] by a step of the third order and one of Newton's, since the host's divider is slower.
+/// Refines the estimate from [`RSQRT_SEED`] by a step of the third order and one of Newton's, since the host's divider
+/// is slower.
 #[inline(always)]
 fn rsqrt_f32(x: f32) -> f32 {
     let shortfall = |y: f32| (-(x * y)).mul_add(y, 1.0);

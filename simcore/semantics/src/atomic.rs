@@ -10,8 +10,8 @@ use crate::half::{Halves, sum};
 pub trait UpdateBinder {
     type Output;
 
-    /// Takes a function that gets the old value of `BYTES` bytes, the two operands, whose high bits mean nothing, and whether the
-    /// memory is shared.
+    /// Takes a function that gets the old value of `BYTES` bytes, the two operands, whose high bits mean nothing, and
+    /// whether the memory is shared.
     fn update<const BYTES: usize>(
         function: impl Fn(u128, u128, u128, bool) -> u128 + Send + Sync + 'static,
     ) -> Self::Output;

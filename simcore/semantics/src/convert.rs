@@ -1,5 +1,5 @@
-//! Implements conversions between single numbers (manual, 9.7.9.21). The common pairs of types have a function each, and the rest go by
-//! way of f64.
+//! Implements conversions between single numbers (manual, 9.7.9.21). The common pairs of types have a function each,
+//! and the rest go by way of f64.
 
 use ir::{Clamp, Rounding, Type};
 

@@ -159,7 +159,8 @@ pub fn remainder<B: Binder>(ty: Type) -> B::Output {
     divide::<B, true>(ty)
 }
 
-/// Binds a division. The manual leaves division by zero unspecified: it gives all ones here, and the dividend as remainder.
+/// Binds a division. The manual leaves division by zero unspecified: it gives all ones here, and the dividend as
+/// remainder.
 fn divide<B: Binder, const REMAINDER: bool>(ty: Type) -> B::Output {
     use Type::{S16, S32, S64, U16, U32, U64};
     if ty.bits() == 32 {

@@ -1,5 +1,5 @@
-//! Defines what each operation of the IR computes, for one lane or for one warp (manual, chapter 9). It knows nothing of memory
-//! or of scheduling.
+//! Defines what each operation of the IR computes, for one lane or for one warp (manual, chapter 9). It knows nothing
+//! of memory or of scheduling.
 //!
 //! No function switches the host's rounding mode or uses a host estimate, so results are the same on every CPU.
 

@@ -1,4 +1,5 @@
-//! Implements conversions to and from tf32 and the packed types of 4 to 16 bits, and `cvt.pack` (manual, 9.7.9.21 and 22).
+//! Implements conversions to and from tf32 and the packed types of 4 to 16 bits, and `cvt.pack` (manual, 9.7.9.21 and
+//! 22).
 
 use ir::{Encoder, Half, NarrowType, Rounding, Tf32Rounding, Type};
 
@@ -7,8 +8,8 @@ use crate::half::relu;
 use crate::integer::Field;
 use crate::rounding::{Format, Mode, NEAREST, power_of_two};
 
-/// Returns the format of a float, and the bits of its greatest finite value. Above those come an infinity and NaNs, as far as there is
-/// room.
+/// Returns the format of a float, and the bits of its greatest finite value. Above those come an infinity and NaNs, as
+/// far as there is room.
 #[inline]
 fn format(ty: NarrowType) -> Option<(Format, u32)> {
     Some(match ty {
@@ -110,7 +111,8 @@ pub fn stochastic_pair<B: Binder>(encoder: Encoder) -> B::Output {
     })
 }
 
-/// Binds half of a stochastic conversion of four elements. Each two share 16 random bits, which the upper one reads backwards.
+/// Binds half of a stochastic conversion of four elements. Each two share 16 random bits, which the upper one reads
+/// backwards.
 pub fn stochastic_half<B: Binder>(encoder: Encoder, half: Half) -> B::Output {
     let which = u32::from(half == Half::High);
     B::per_lane(move |a: f32, b: f32, random: u32| {

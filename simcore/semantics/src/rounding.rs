@@ -1,4 +1,5 @@
-//! Rounds in every mode and to every format, without touching the host's rounding mode. It uses Boldo and Melquiond's rounding to odd.
+//! Rounds in every mode and to every format, without touching the host's rounding mode. It uses Boldo and Melquiond's
+//! rounding to odd.
 //!
 //! Results narrower than f64 are computed in f64, rounded to odd if they are inexact, and then rounded once more.
 //! An odd last bit is never mistaken for an exact value or a tie, so the second rounding is right in any mode.

@@ -1,4 +1,5 @@
-//! Defines what the lanes of a warp compute together (manual, 9.7.9.6 and 9.7.13), and what each works out from its own number.
+//! Defines what the lanes of a warp compute together (manual, 9.7.9.6 and 9.7.13), and what each works out from its own
+//! number.
 //!
 //! A function of a whole warp takes its member masks first, and the mask of the `lanes` that take part.
 

@@ -138,7 +138,8 @@ impl Context {
         Ok(())
     }
 
-    /// Returns whether the GPU's memory can hold such stacks. The driver sets one aside for each thread that the GPU can hold, whatever a launch has.
+    /// Returns whether the GPU's memory can hold such stacks. The driver sets one aside for each thread that the GPU
+    /// can hold, whatever a launch has.
     pub(super) fn holds_stacks(&self, bytes: u64) -> bool {
         let [multiprocessors, threads] =
             [Attribute::MultiprocessorCount, Attribute::MaxThreadsPerMultiprocessor]
@@ -147,7 +148,8 @@ impl Context {
             || bytes * multiprocessors * threads <= self.profile.memory()
     }
 
-    /// Notes a launch, which raises the stack's limit to what it needs, and fixes the sizes of the buffers that it uses.
+    /// Notes a launch, which raises the stack's limit to what it needs, and fixes the sizes of the buffers that it
+    /// uses.
     pub(super) fn launched(&self, kernel: &KernelInfo) {
         self.limits[Limit::StackSize as usize]
             .fetch_max(u64::from(kernel.local_bytes).next_multiple_of(16), Relaxed);

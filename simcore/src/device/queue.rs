@@ -1,4 +1,5 @@
-//! Holds the work that waits in all streams, and decides which of it may start. The threads that do it are in `scheduler`.
+//! Holds the work that waits in all streams, and decides which of it may start. The threads that do it are in
+//! `scheduler`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};

@@ -1,4 +1,5 @@
-//! Runs the threads that serve the streams: a pool of workers for kernels and copies, and one thread for the program's host functions. Each is started when first needed.
+//! Runs the threads that serve the streams: a pool of workers for kernels and copies, and one thread for the program's
+//! host functions. Each is started when first needed.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -186,7 +187,8 @@ impl Scheduler {
         self.wait_all(pending, Some(Instant::now() + CANCEL_GRACE));
     }
 
-    /// Completes the entries that need no thread, and wakes threads for those that have become ready. It must follow any change to the queues. `looking` workers are about to look for work anyway.
+    /// Completes the entries that need no thread, and wakes threads for those that have become ready. It must follow
+    /// any change to the queues. `looking` workers are about to look for work anyway.
     fn dispatch(self: &Arc<Self>, state: &mut State, looking: usize) {
         state.queues.complete_ready();
         if std::mem::take(&mut state.queues.waiter_due) {

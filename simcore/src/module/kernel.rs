@@ -108,7 +108,8 @@ impl Kernel {
         Ok(Self { plain: source.compile(false, false)?.0.code, source, instrumented: Default::default() })
     }
 
-    /// Returns the kernel as compiled for the checks or for a trace. The form for the checks has probes too if the process has a trace.
+    /// Returns the kernel as compiled for the checks or for a trace. The form for the checks has probes too if the
+    /// process has a trace.
     pub(crate) fn instrumented(&self, observer: bool, trace: bool) -> Result<&Instrumented, &LoadError> {
         let compile = || {
             let (instrumented, variables) = self.source.compile(observer, trace)?;

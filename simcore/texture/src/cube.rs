@@ -37,7 +37,8 @@ pub fn project_change(face: usize, direction: [f32; 3], change: [f32; 3]) -> [f3
 
 /// Returns the face and texel that lie over the edge, for an index that is outside a face along one axis.
 pub fn over_edge(face: usize, index: [i64; 2], side: u32) -> (usize, [u32; 2]) {
-    // Coordinates are in half texels from the cube's centre, so a face is at `side` and the texels along its edge at `side - 1`.
+    // Coordinates are in half texels from the cube's centre, so a face is at `side` and the texels along its edge at
+    // `side - 1`.
     let side = i64::from(side);
     let [s, t] = index.map(|index| (2 * index + 1 - side).clamp(-side, side));
     let mut point = [0; 3];

@@ -1,4 +1,5 @@
-//! Models textures and surfaces: how their texels lie in memory, how they are sampled, and what their handles stand for.
+//! Models textures and surfaces: how their texels lie in memory, how they are sampled, and what their handles stand
+//! for.
 
 mod cube;
 mod format;

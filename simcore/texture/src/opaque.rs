@@ -1,6 +1,7 @@
 //! Encodes variables of the types `.texref`, `.samplerref` and `.surfref` (manual, 5.3).
 //!
-//! Such a variable at module scope is a word of global memory that holds its declaration, and its address is its handle.
+//! Such a variable at module scope is a word of global memory that holds its declaration, and its address is its
+//! handle.
 
 use crate::{AddressMode, Filter, Opaque, Sampler};
 

@@ -1,4 +1,5 @@
-//! Samples a texture: it chooses levels of detail, applies address modes and filters. `docs/textures.md` has the formulas.
+//! Samples a texture: it chooses levels of detail, applies address modes and filters. `docs/textures.md` has the
+//! formulas.
 
 use std::array::from_fn;
 
@@ -293,7 +294,8 @@ impl<'a> Sampling<'a> {
         self.read(level, resolved)
     }
 
-    /// Returns a texel of the neighbouring face. Past a corner, where there is none, it is the mean of the three that meet.
+    /// Returns a texel of the neighbouring face. Past a corner, where there is none, it is the mean of the three that
+    /// meet.
     fn over_edge(&self, level: &Level, slice: u32, index: [i64; 2]) -> Texel {
         let (side, face) = (level.extent[0], slice % 6);
         let neighbour = |index| {

@@ -34,7 +34,8 @@ pub struct View {
 }
 
 impl View {
-    /// Returns the layout of a new array at address 0, and its bytes. A mipmap has as many of `levels` as its extent allows.
+    /// Returns the layout of a new array at address 0, and its bytes. A mipmap has as many of `levels` as its extent
+    /// allows.
     pub fn array(format: Format, geometry: Geometry, extent: [u32; 3], levels: Option<u32>) -> (Self, u64) {
         let longest = extent.iter().take(geometry.dimensions).fold(1, |longest, &side| side.max(longest));
         let (side, mut bytes) = (format.block_side(), 0u64);

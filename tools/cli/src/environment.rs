@@ -16,7 +16,8 @@ use crate::links::{DRIVER_NAMES, driver_folder, link, loader_can_read};
 pub type Variables = BTreeMap<String, OsString>;
 
 const LIBRARY: &str = "libcuda_sim.so";
-/// The first of these libraries makes NVRTC and nvJitLink keep the PTX in their cubins, and the second stands in for cuFFT. All else works without them.
+/// The first of these libraries makes NVRTC and nvJitLink keep the PTX in their cubins, and the second stands in for
+/// cuFFT. All else works without them.
 const COMPANIONS: [&str; 2] = ["libcuda_sim_compilers.so", "libcuda_sim_fft.so"];
 
 /// Returns a variable's value in `variables`, or else in our own environment.
@@ -100,7 +101,8 @@ fn add(variables: &mut Variables, name: &str, item: &OsStr, place: Place) {
     variables.insert(name.into(), OsString::from_vec(items.join(&b':')));
 }
 
-/// Finds the driver library. Packages keep it out of `lib`, where `ldconfig` would make our libraries the whole system's driver and NVML.
+/// Finds the driver library. Packages keep it out of `lib`, where `ldconfig` would make our libraries the whole
+/// system's driver and NVML.
 fn find_library(program: &Path) -> Result<PathBuf> {
     let places =
         [".", "../libexec/cuda-sim", "../lib"].map(|folder| program.with_file_name(folder).join(LIBRARY));

@@ -16,7 +16,8 @@ pub const DRIVER_NAMES: [&str; 2] = ["libcuda.so.1", "libcuda.so"];
 const NVML: &str = "libcuda_sim_nvml.so";
 const NVML_NAMES: [&str; 2] = ["libnvidia-ml.so.1", "libnvidia-ml.so"];
 
-/// Returns whether a path can be in the loader's lists. The loader splits them at spaces, colons and semicolons, expands `$`, and has no way to quote.
+/// Returns whether a path can be in the loader's lists. The loader splits them at spaces, colons and semicolons,
+/// expands `$`, and has no way to quote.
 pub fn loader_can_read(path: &Path) -> bool {
     path.is_absolute() && !path.as_os_str().as_bytes().iter().any(|byte| b" :;$".contains(byte))
 }

@@ -51,7 +51,8 @@ pub fn supervise(program: &[OsString], variables: Variables, options: &Options) 
     let has_failed = result.code().is_none_or(|code| code != 0 && code != i32::from(status::FINDINGS));
     let trouble = problem.or(has_failed.then(|| format!("the program failed ({result})")));
     let collected = results::collect(folder.path(), outer_run.as_deref(), options, trouble);
-    // A process that calls `_exit` has saved the faults that it never saw, but has had no chance to post an event for them.
+    // A process that calls `_exit` has saved the faults that it never saw, but has had no chance to post an event for
+    // them.
     events.extend(
         collected
             .as_ref()

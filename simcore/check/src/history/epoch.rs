@@ -1,4 +1,5 @@
-//! Packs one access into an epoch: FastTrack's pair of thread and time, here with the kind of access and its call stack.
+//! Packs one access into an epoch: FastTrack's pair of thread and time, here with the kind of access and its call
+//! stack.
 
 use ir::{ThreadScope, Use};
 
@@ -11,11 +12,13 @@ pub struct Agent(pub u8);
 impl Agent {
     pub const THREAD: Self = Self(0);
     pub const COPY_GROUPS: Self = Self(1);
-    /// A group of bulk copies can be waited for until it has read its sources, or until it has also written its targets.
+    /// A group of bulk copies can be waited for until it has read its sources, or until it has also written its
+    /// targets.
     pub const BULK_READS: Self = Self(2);
     pub const BULK_WRITES: Self = Self(3);
 
-    /// Returns the agent of the copies that signal the `index`th mbarrier of a cluster. Past 252, mbarriers share agents.
+    /// Returns the agent of the copies that signal the `index`th mbarrier of a cluster. Past 252, mbarriers share
+    /// agents.
     pub fn of_mbarrier(index: usize) -> Self {
         Self(4 + (index % 252) as u8)
     }
@@ -24,7 +27,8 @@ impl Agent {
 /// One access. The default stands for no access, and happens before everything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Epoch {
-    /// The fields are, from the top, 40 bits of serial number, 10 of thread, 8 of agent, 2 of use, 3 of scope, and a mark.
+    /// The fields are, from the top, 40 bits of serial number, 10 of thread, 8 of agent, 2 of use, 3 of scope, and a
+    /// mark.
     who: u64,
     /// The logical time of the block at the access.
     pub time: u32,
@@ -87,7 +91,8 @@ impl Epoch {
         self.who & 0b1110 != 0
     }
 
-    /// Returns the mark. On a weak write it means that other threads have stored the same value, on a strong write that the write ends a release pattern, and on a strong read that no strong write has come since.
+    /// Returns the mark. On a weak write it means that other threads have stored the same value, on a strong write that
+    /// the write ends a release pattern, and on a strong read that no strong write has come since.
     #[inline(always)]
     pub fn is_marked(self) -> bool {
         self.who & 1 != 0
@@ -123,7 +128,8 @@ impl Watermarks {
     pub fn surely_follows(&self, access: Epoch, earlier: Epoch) -> bool {
         const AGENT: u64 = 0xff << 6;
         let difference = (earlier.who ^ access.who & !AGENT) >> 6;
-        // With no difference, the earlier access is the thread's own. With one in the thread alone, it is the same block's.
+        // With no difference, the earlier access is the thread's own. With one in the thread alone, it is the same
+        // block's.
         (earlier.serial() < self.preceding)
             | (difference == 0)
             | (difference & !(0x3ff << 8) == 0) & (earlier.time <= self.block_time)

@@ -147,7 +147,8 @@ impl FastPath<'_> {
             let count = history.cells(within, bytes, length, true).len();
             let (shift, limit) = (history.shift, ((history.cells << history.shift) - bytes) as u64);
             let Some(mut planes) = history.planes_for::<WRITES>() else { return left | lanes };
-            // An access that races with one of several neighbouring reads of an address also races with one of the first two.
+            // An access that races with one of several neighbouring reads of an address also races with one of the
+            // first two.
             let mut recent = [u64::MAX; 2];
             while lanes != 0 {
                 let (offset, lane) = (offset_of(lanes).wrapping_sub(page), lanes.trailing_zeros());

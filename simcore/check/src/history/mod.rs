@@ -1,4 +1,5 @@
-//! Keeps the latest accesses to one page of memory, and finds those that a new access races with. It is a happens-before detector with a bounded number of epochs for each cell, as in FastTrack and ThreadSanitizer.
+//! Keeps the latest accesses to one page of memory, and finds those that a new access races with. It is a
+//! happens-before detector with a bounded number of epochs for each cell, as in FastTrack and ThreadSanitizer.
 //!
 //! A cell keeps the last weak write, two strong writes and two reads. Of the accesses of one sort that are not
 //! ordered with each other it keeps the latest, and the one farthest from that among lanes, warps and blocks. Where
@@ -47,7 +48,8 @@ pub enum Verdict {
     Race(Epoch),
 }
 
-/// Returns whether `read` may be the plain read that starts a loop around `atomicCAS`, as the programming guide writes it. The loop checks the value, so that race is benign.
+/// Returns whether `read` may be the plain read that starts a loop around `atomicCAS`, as the programming guide writes
+/// it. The loop checks the value, so that race is benign.
 #[inline(always)]
 fn is_cas_loop_read(read: Epoch, write: Epoch) -> bool {
     write.compares() && read.usage() == Use::Read && !read.is_strong()
@@ -89,7 +91,8 @@ impl History {
         (self.cells, self.granularity) = (0, Granularity::Transfers);
     }
 
-    /// Notes an access by this block or transfer, after clearing the page if all its accesses happen before every live task.
+    /// Notes an access by this block or transfer, after clearing the page if all its accesses happen before every live
+    /// task.
     #[inline(always)]
     pub fn note_access(&mut self, serial: u64, watermarks: &Watermarks) {
         if self.newest < watermarks.forgotten {
@@ -98,7 +101,8 @@ impl History {
         self.newest = self.newest.max(serial);
     }
 
-    /// Returns the cells that hold some bytes of a page of `length` bytes, and splits cells that are too coarse for the access.
+    /// Returns the cells that hold some bytes of a page of `length` bytes, and splits cells that are too coarse for the
+    /// access.
     #[inline(always)]
     pub fn cells(
         &mut self,
@@ -207,7 +211,8 @@ impl History {
         conflict
     }
 
-    /// Returns whether an access follows a strong read of the last strong write, which orders it after that write (manual, 8.9.5).
+    /// Returns whether an access follows a strong read of the last strong write, which orders it after that write
+    /// (manual, 8.9.5).
     #[cold]
     fn follows_observer(&self, cell: usize, access: Epoch, hb: &mut impl HappensBefore) -> bool {
         let mut reads = (READS..READS + 2).filter_map(|plane| self.get(plane, cell));

@@ -124,7 +124,8 @@ impl BadAccess {
 pub enum Lookup {
     /// The address is in this area, though the whole access may not be.
     In(Arc<Area>),
-    /// The address is in the kernel's parameters, or is one that the instruction cannot take. The engine checks these exactly.
+    /// The address is in the kernel's parameters, or is one that the instruction cannot take. The engine checks these
+    /// exactly.
     Elsewhere,
     Nowhere,
 }

@@ -1,4 +1,5 @@
-//! Checks the instructions that report their accesses as events after they run: copies, mbarriers, matrices and the heap.
+//! Checks the instructions that report their accesses as events after they run: copies, mbarriers, matrices and the
+//! heap.
 
 use std::sync::Arc;
 

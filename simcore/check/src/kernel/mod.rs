@@ -1,6 +1,7 @@
 //! Checks the threads of one launch, as the engine's observer.
 //!
-//! `access` takes each access to `bounds`, to the shadow's history, and to `undefined`. `order` keeps the threads' vector clocks, and `divergence` checks that they reach the same barriers.
+//! `access` takes each access to `bounds`, to the shadow's history, and to `undefined`. `order` keeps the threads'
+//! vector clocks, and `divergence` checks that they reach the same barriers.
 
 mod access;
 mod bounds;

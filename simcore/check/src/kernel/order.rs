@@ -30,7 +30,8 @@ pub struct ThreadClocks {
     fenced: [Clock; 3],
     /// What the thread's strong reads have observed, and a fence at each level of scope would acquire.
     observed: [Clock; 3],
-    /// The `mbarrier.init` operations that `fence.mbarrier_init` has ordered before the thread's next use of an mbarrier.
+    /// The `mbarrier.init` operations that `fence.mbarrier_init` has ordered before the thread's next use of an
+    /// mbarrier.
     pub initialisations: Clock,
 }
 
@@ -215,7 +216,8 @@ impl ClusterOrder {
         all
     }
 
-    /// Returns the clocks that the lanes pass on by arriving at a barrier. A relaxed arrival passes on only what a fence has released.
+    /// Returns the clocks that the lanes pass on by arriving at a barrier. A relaxed arrival passes on only what a
+    /// fence has released.
     fn arrival(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) -> ThreadClocks {
         let all = self.released_clocks(rank, warp);
         if !ordering.relaxed {
@@ -234,7 +236,8 @@ impl ClusterOrder {
         self.warp(rank, warp).set(warp.lanes, all);
     }
 
-    /// Joins the lanes' clocks at a vote or a shuffle. That does not order their own accesses, but it may pass on a flag that one has read: cooperative groups acquire in one lane for the whole warp.
+    /// Joins the lanes' clocks at a vote or a shuffle. That does not order their own accesses, but it may pass on a
+    /// flag that one has read: cooperative groups acquire in one lane for the whole warp.
     pub fn share_clocks(&mut self, rank: usize, warp: &Warp) {
         let order = self.warp(rank, warp);
         if order.of(warp.lanes).nth(1).is_some() {
@@ -306,7 +309,8 @@ impl ClusterOrder {
         });
     }
 
-    /// Releases and acquires clocks through the address of a strong access. `device` has what was released to the whole device. Nothing is ever withdrawn from an address.
+    /// Releases and acquires clocks through the address of a strong access. `device` has what was released to the whole
+    /// device. Nothing is ever withdrawn from an address.
     pub fn communicate(
         &mut self,
         rank: usize,
@@ -413,7 +417,8 @@ impl ClusterOrder {
         }
     }
 
-    /// Applies an operation on an mbarrier. Unless it is relaxed, an arrival counts as a release, and a wait as an acquire, at the cluster's scope.
+    /// Applies an operation on an mbarrier. Unless it is relaxed, an arrival counts as a release, and a wait as an
+    /// acquire, at the cluster's scope.
     pub fn use_mbarrier(
         &mut self,
         rank: usize,

@@ -1,6 +1,9 @@
 //! Finds which bits of a result depend on undefined bits, by computing it again with other values in their place.
 //!
-//! A value that is masked off, not selected or in an unused row of a matrix then has no effect. All zeros and all ones decide bitwise operations. Any other result changes at an extreme of its operands, where they are equal, or between classes of floats, so each of those is tried before it counts as defined. Only an operand that selects bits, such as a shift's amount, has no such values, and so has a rule of its own.
+//! A value that is masked off, not selected or in an unused row of a matrix then has no effect. All zeros and all ones
+//! decide bitwise operations. Any other result changes at an extreme of its operands, where they are equal, or between
+//! classes of floats, so each of those is tried before it counts as defined. Only an operand that selects bits, such as
+//! a shift's amount, has no such values, and so has a rule of its own.
 
 use exec::observe::Values;
 use ir::bits;
@@ -87,7 +90,8 @@ pub struct Perturbation {
     pub sources: Vec<(Values, Option<Tainted>)>,
     /// Whether a lane's results depend on its own sources alone, and may be mere copies of them.
     pub may_copy: bool,
-    /// Whether the first patterns suffice, as for a bitwise operation, or a product of matrices, in which any NaN or change shows.
+    /// Whether the first patterns suffice, as for a bitwise operation, or a product of matrices, in which any NaN or
+    /// change shows.
     pub is_simple: bool,
     /// The first of the sources that select bits of the others, and the bits of those that count.
     pub selectors: Option<(usize, u64)>,
@@ -212,7 +216,8 @@ impl Perturbation {
         })
     }
 
-    /// Returns the taint of an arithmetic result. A few trials do not vary every bit that arithmetic could, so all bytes between those that did vary count as undefined.
+    /// Returns the taint of an arithmetic result. A few trials do not vary every bit that arithmetic could, so all
+    /// bytes between those that did vary count as undefined.
     fn computed(&self, differing: u64, lane: usize) -> Taint {
         let (low, high) = (differing.trailing_zeros() / 8 * 8, differing.leading_zeros() / 8 * 8);
         Taint { bits: u64::MAX >> high >> low << low, computed: u8::MAX, source: self.blame(lane) }

@@ -1,4 +1,5 @@
-//! Checks the accesses of a warp against the history of their memory, and passes on the clocks that strong ones release.
+//! Checks the accesses of a warp against the history of their memory, and passes on the clocks that strong ones
+//! release.
 
 use exec::Warp;
 use exec::observe::Values;

@@ -1,4 +1,5 @@
-//! Propagates undefined values through registers and memory, and reports those that decide a branch, an address or a result. Like Memcheck, it does not report a mere copy.
+//! Propagates undefined values through registers and memory, and reports those that decide a branch, an address or a
+//! result. Like Memcheck, it does not report a mere copy.
 
 use exec::observe::{Party, Step, Values};
 use exec::{Collective, Flow, Slot, Warp};
@@ -282,7 +283,8 @@ impl LaunchChecker {
             }
             Place::In(area @ Area { owner: Owner::Shared { rank, .. }, .. }) => {
                 let mut shadow = area.shadow.lock();
-                // If the check of initialisation is off, the shadow has no bits yet, but shuffles still make values undefined.
+                // If the check of initialisation is off, the shadow has no bits yet, but shuffles still make values
+                // undefined.
                 shadow.track(area.length);
                 shadow.set_undefined(address - area.base, 1, 1);
                 self.cluster.blocks[*rank].stored.insert(address - area.base, byte);
@@ -320,7 +322,8 @@ impl LaunchChecker {
         }
     }
 
-    /// Propagates taints through one lane's atomic, from its operands and from `old`, the memory's first undefined byte if any.
+    /// Propagates taints through one lane's atomic, from its operands and from `old`, the memory's first undefined byte
+    /// if any.
     #[cold]
     pub(super) fn update_undefined(
         &mut self,

@@ -88,7 +88,8 @@ impl Image {
     }
 }
 
-/// Returns whether a compiler made up the name. Strings and constant tables are numbered from 0 in every unit, so equal names mean nothing.
+/// Returns whether a compiler made up the name. Strings and constant tables are numbered from 0 in every unit, so equal
+/// names mean nothing.
 fn is_literal(name: &str) -> bool {
     name.contains('$') || name.starts_with("__unnamed_")
 }

@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 use super::ranges;
 use crate::{LoadError, LoadErrorKind, isa};
 
-/// Units shorter than this are checked whole when they are loaded. In longer ones, an error shows when its kernel is used.
+/// Units shorter than this are checked whole when they are loaded. In longer ones, an error shows when its kernel is
+/// used.
 const EAGER_BYTES: usize = 1 << 20;
 /// The distance between the addresses of functions.
 pub(super) const CODE_STRIDE: u32 = 16;

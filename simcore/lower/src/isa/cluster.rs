@@ -1,5 +1,5 @@
-//! Lowers addresses in the shared memory of other blocks, and control of a cluster's launch (manual, 9.7.9.23 and 24, and
-//! 9.7.13.17 and 18).
+//! Lowers addresses in the shared memory of other blocks, and control of a cluster's launch (manual, 9.7.9.23 and 24,
+//! and 9.7.13.17 and 18).
 
 use ir::{Class, Input, Op, Pure, RANK_SHIFT, Special, Type};
 

@@ -1,5 +1,5 @@
-//! Lowers `cvt` between single numbers (manual, 9.7.9.21). The common pairs of types are one operation each, and the rest go by
-//! way of f64.
+//! Lowers `cvt` between single numbers (manual, 9.7.9.21). The common pairs of types are one operation each, and the
+//! rest go by way of f64.
 
 use ir::{Clamp, Class, Pure, Reg, Rounding, Type};
 
@@ -26,7 +26,8 @@ pub fn resize(to: Class, signed: bool) -> Pure {
     }
 }
 
-/// Returns whether PTX has a conversion with these modifiers. Those that no conversion of its kind takes are left over later.
+/// Returns whether PTX has a conversion with these modifiers. Those that no conversion of its kind takes are left over
+/// later.
 fn exists(d: &Decoder, to: Type, from: Type) -> bool {
     let is_number =
         |ty: Type| ty.is_integer() || matches!(ty, Type::F16 | Type::Bf16 | Type::F32 | Type::F64);

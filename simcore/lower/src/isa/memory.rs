@@ -47,7 +47,8 @@ pub fn take_vector(d: &mut Decoder) -> u32 {
     d.choice(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1)
 }
 
-/// Returns the scope and the semantics that the instruction names or implies, whether or not its modifiers have been taken.
+/// Returns the scope and the semantics that the instruction names or implies, whether or not its modifiers have been
+/// taken.
 pub fn order(d: &Decoder) -> MemoryOrder {
     let has = |name: &str| d.was_written_with(name);
     let (is_access, is_fence) =

@@ -128,8 +128,8 @@ fn fetch<'k>(d: &mut Decoder<'_, '_, 'k>) -> Result {
     d.write(resident, 1, always)
 }
 
-/// Returns whether a lone optional operand is an offset, and not a depth to compare with. As for ptxas, a scalar is one if
-/// its type is an integer's.
+/// Returns whether a lone optional operand is an offset, and not a depth to compare with. As for ptxas, a scalar is one
+/// if its type is an integer's.
 fn is_offset<'k>(d: &mut Decoder<'_, '_, 'k>, operand: &Operand<'k>, whole: bool) -> bool {
     match *operand {
         Operand::Vector(_) | Operand::Constant(Constant::Signed(_) | Constant::Unsigned(_)) => true,

@@ -1,5 +1,5 @@
-//! Lowers the instructions in which threads synchronise: shuffles, votes, matches, reductions and barriers (manual, 9.7.9.5 and 6,
-//! and 9.7.13).
+//! Lowers the instructions in which threads synchronise: shuffles, votes, matches, reductions and barriers (manual,
+//! 9.7.9.5 and 6, and 9.7.13).
 //!
 //! A collective only moves words between lanes. What each lane can work out alone is done before and after it.
 

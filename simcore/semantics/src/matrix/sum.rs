@@ -18,7 +18,8 @@ pub type Square<T> = [T; 64];
 enum Method {
     /// Each block's result is the next one's accumulator.
     Blocks,
-    /// A unit that has only f16 adds fp8 as one block of the even pairs and one of the odd, and then adds C, rounding to nearest.
+    /// A unit that has only f16 adds fp8 as one block of the even pairs and one of the odd, and then adds C, rounding
+    /// to nearest.
     Interleaved,
     /// For packed fp4, each 16 of the 64 products are summed exactly, and these sums are the terms of one block.
     Groups,
@@ -136,7 +137,8 @@ impl Adder {
         }
     }
 
-    /// Rounds a sum to the accumulator's format. What is too large becomes an infinity, and what is too small a positive zero.
+    /// Rounds a sum to the accumulator's format. What is too large becomes an infinity, and what is too small a
+    /// positive zero.
     #[inline(always)]
     fn round(&self, x: f64) -> u32 {
         if self.half {

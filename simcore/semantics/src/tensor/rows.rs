@@ -1,4 +1,5 @@
-//! Computes which rows of a tensor a copy visits, in the order that they have in shared memory (manual, 5.5.3 to 5.5.5).
+//! Computes which rows of a tensor a copy visits, in the order that they have in shared memory (manual, 5.5.3 to
+//! 5.5.5).
 
 use ir::{MAX_RANK, Traversal};
 

@@ -1,4 +1,5 @@
-//! Implements `cuda-sim replay`, which runs a captured launch again, in a process of its own that has the options as variables.
+//! Implements `cuda-sim replay`, which runs a captured launch again, in a process of its own that has the options as
+//! variables.
 
 mod launch;
 mod memory;

@@ -189,7 +189,8 @@ impl<W: Write + Send> Group<'_, W> {
     fn lists(&mut self, mut values: &[i64], length: impl Fn(&BufferedRow) -> Option<u32>) -> Result<()> {
         let mut column = self.writer.next_column()?.context("the schema has too few columns")?;
         for rows in self.rows.chunks(STRIDE) {
-            // Parquet's definition and repetition levels say how much of the path to each value exists, and whether it goes on with a list.
+            // Parquet's definition and repetition levels say how much of the path to each value exists, and whether it
+            // goes on with a list.
             let (mut depths, mut repeats, mut count) = (Vec::new(), Vec::new(), 0);
             for length in rows.iter().map(&length) {
                 let elements = length.unwrap_or(0) as usize;

@@ -73,7 +73,8 @@ fn what_is_no_sound_trace_is_refused_by_name() {
     expect(&mut cuda_sim(&["run", "--trace", &format!("{path}/below"), "true"]), 2, "cannot make the folder");
 }
 
-/// Never record this trace anew: it stands for the traces that users have kept. It is of `paper patterns pointers`, with rows and captures.
+/// Never record this trace anew: it stands for the traces that users have kept. It is of `paper patterns pointers`,
+/// with rows and captures.
 #[test]
 fn a_trace_of_format_version_1_opens_whole() {
     let folder = &format!("{HERE}/version-1");

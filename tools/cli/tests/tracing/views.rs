@@ -1,4 +1,5 @@
-//! Tests the summaries, exports and reports of a trace. `scripts/test-viewers` gives the page to a browser, and the table to DuckDB.
+//! Tests the summaries, exports and reports of a trace. `scripts/test-viewers` gives the page to a browser, and the
+//! table to DuckDB.
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;

@@ -1,4 +1,5 @@
-//! Lowers the matrix instructions of warps and warpgroups (manual, 9.7.14 and 9.7.15), and the modifiers that they share.
+//! Lowers the matrix instructions of warps and warpgroups (manual, 9.7.14 and 9.7.15), and the modifiers that they
+//! share.
 
 mod mma;
 mod transfer;

@@ -1,5 +1,5 @@
-//! Lowers `wgmma` (manual, 9.7.15). Each warp computes its 16 rows at once, since ptxas adds a wait wherever a result is used.
-//! Nothing protects the operands in shared memory, so the wait reads those again.
+//! Lowers `wgmma` (manual, 9.7.15). Each warp computes its 16 rows at once, since ptxas adds a wait wherever a result
+//! is used. Nothing protects the operands in shared memory, so the wait reads those again.
 
 use ir::matrix::{Element, Operation, Product, Source, Tiling, Unit};
 use ir::{Cost, Groups, Op};
@@ -36,7 +36,8 @@ pub fn lower(d: &mut Decoder) -> Result<Cost> {
 
     let a = d.operand(1)?;
     let shared = [!matches!(a, Operand::Vector(_)) && d.vector_length(a) == 1, true];
-    // The operand that says whether to add D is followed by the signs of floats, and the transpositions of 16-bit ones in shared memory.
+    // The operand that says whether to add D is followed by the signs of floats, and the transpositions of 16-bit ones
+    // in shared memory.
     let adds = if sparse { 5 } else { 3 };
     let transposable = shared.map(|shared| shared && bits == 16);
     let first_transposition = adds + if is_float { 3 } else { 1 };

@@ -1,4 +1,5 @@
-//! Lowers `wmma` (manual, 9.7.14.4). Its fragments are those of `mma`, side by side, and move by ordinary loads and stores.
+//! Lowers `wmma` (manual, 9.7.14.4). Its fragments are those of `mma`, side by side, and move by ordinary loads and
+//! stores.
 
 use ir::matrix::{Accumulator, Element, FragmentLayout, Product, Source, Unit};
 use ir::{Class, Cost, Input, Op, Pure, Reg, Space, Special};

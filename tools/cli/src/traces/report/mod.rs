@@ -1,4 +1,5 @@
-//! Implements `trace report`, which writes one page that needs no other file. The templates escape all that they are given.
+//! Implements `trace report`, which writes one page that needs no other file. The templates escape all that they are
+//! given.
 
 mod listing;
 mod picture;

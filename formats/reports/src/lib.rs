@@ -1,13 +1,13 @@
-//! What becomes of findings and coverage: folding, suppression, merging over a process tree, and the formats for
-//! people and for CI. It knows nothing of how kernels run.
+//! Deduplicates and suppresses findings, merges them and coverage over a process tree, and formats both for people and
+//! for CI. It knows nothing of how kernels run.
 
 #![forbid(unsafe_code)]
 
 mod coverage;
 mod finding;
+mod finding_set;
 mod json;
 mod junit;
-mod ledger;
 mod parts;
 mod sarif;
 mod source;
@@ -19,7 +19,7 @@ use std::{fs, io};
 
 pub use coverage::{LineCoverage, Point};
 pub use finding::{Check, Checks, Finding, Frame, Kind, Site};
-pub use ledger::{Entry, Ledger, Recorded};
+pub use finding_set::{Entry, FindingSet, Recorded};
 pub use parts::{Part, SharedFile};
 pub use source::{is_library, quote, source_text};
 pub use suppress::Suppressions;
@@ -50,12 +50,12 @@ impl Report {
         Ok(Self { path, format })
     }
 
-    pub fn write(&self, ledger: &Ledger) -> io::Result<()> {
+    pub fn write(&self, findings: &FindingSet) -> io::Result<()> {
         let pretty = |value| format!("{value:#}\n");
         let text = match self.format {
-            Format::Json => pretty(json::report(ledger)),
-            Format::Sarif => pretty(sarif::report(ledger)),
-            Format::Junit => junit::report(ledger),
+            Format::Json => pretty(json::report(findings)),
+            Format::Sarif => pretty(sarif::report(findings)),
+            Format::Junit => junit::report(findings),
         };
         fs::write(&self.path, text)
     }

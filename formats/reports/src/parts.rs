@@ -1,5 +1,5 @@
-//! How processes hand in what they have: each keeps one file of each kind up to date in a common folder, so that a
-//! crash loses nothing. The folder is that of `cuda-sim run`, or else lies beside the user's file.
+//! Merges the results of processes: each keeps one file of each kind up to date in a common folder, so that a crash
+//! loses nothing. The folder is that of `cuda-sim run`, or else lies beside the user's file.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -22,7 +22,7 @@ pub trait Part: Default + Serialize + DeserializeOwned {
     }
 
     /// Replaces the file in one step.
-    fn hand_in(&self, path: &Path) -> io::Result<()> {
+    fn save(&self, path: &Path) -> io::Result<()> {
         let fresh = path.with_extension("new");
         fs::write(&fresh, serde_json::to_vec(self)?)?;
         fs::rename(fresh, path)
@@ -60,11 +60,11 @@ impl SharedFile {
     }
 
     /// Forgets what earlier processes added.
-    pub fn start_afresh(&self) {
+    pub fn reset(&self) {
         _ = fs::remove_dir_all(self.folder());
     }
 
-    /// Hands in this process's part, and lets `write` make the file from all the parts.
+    /// Saves this process's part, and lets `write` make the file from all the parts.
     pub fn update<T: Part>(
         &mut self,
         part: &T,
@@ -79,7 +79,7 @@ impl SharedFile {
             folder.read_dir()?.try_for_each(|entry| fs::remove_file(entry?.path()))?;
         }
         let own_part = self.own_part.take().map_or_else(|| T::reserve(&folder), Ok)?;
-        part.hand_in(&own_part)?;
+        part.save(&own_part)?;
         write(&T::gather(&folder)?)?;
         if !is_last {
             self.own_part = Some(own_part);
@@ -89,12 +89,12 @@ impl SharedFile {
         let ended = folder.join(format!("ended{}", T::EXTENSION));
         let mut all: T = read(&ended).unwrap_or_default();
         all.merge(read(&own_part)?);
-        all.hand_in(&ended)?;
+        all.save(&ended)?;
         fs::remove_file(own_part)
     }
 }
 
-/// A part that is cut short has only just been reserved, and says nothing yet.
+/// Reads a part. One that is cut short has only just been reserved, and counts as empty.
 fn read<T: Part>(path: &Path) -> io::Result<T> {
     Ok(serde_json::from_slice(&fs::read(path)?).unwrap_or_default())
 }

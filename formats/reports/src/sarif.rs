@@ -1,4 +1,4 @@
-//! The report in SARIF 2.1.0, which code scanning services read.
+//! Writes the report in SARIF 2.1.0, which code scanning services read.
 
 use std::path::Path;
 
@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use crate::source::main_frame;
-use crate::{Entry, Kind, Ledger, Site, render};
+use crate::{Entry, FindingSet, Kind, Site, render};
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-/// Relative to the working directory if the file is inside it, as those services want.
+/// Returns a file's URI, relative to the working directory if the file is inside it, as code scanning services want.
 fn uri(file: &str) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let path = Path::new(file).strip_prefix(here).unwrap_or(file.as_ref());
@@ -19,7 +19,7 @@ fn uri(file: &str) -> String {
     format!("{scheme}{}", utf8_percent_encode(&path.to_string_lossy(), ESCAPED_IN_PATHS))
 }
 
-/// Brackets would make a link, and braces a placeholder.
+/// Escapes a message, in which brackets would make a link, and braces a placeholder.
 fn message(text: &str) -> Value {
     let escaped = text
         .replace('\\', "\\\\")
@@ -65,10 +65,10 @@ fn result(Entry { finding, suppressed }: &Entry) -> Value {
     result
 }
 
-pub fn report(ledger: &Ledger) -> Value {
-    let problem = ledger.problem.as_deref();
+pub fn report(findings: &FindingSet) -> Value {
+    let problem = findings.problem.as_deref();
     let kinds = Kind::iter().filter(|&kind| {
-        ledger.checks.has(kind.check()) || ledger.entries().iter().any(|entry| entry.finding.kind == kind)
+        findings.checks.has(kind.check()) || findings.entries().iter().any(|entry| entry.finding.kind == kind)
     });
     let rules: Value =
         kinds.map(|kind| json!({ "id": kind, "properties": { "tags": [kind.check()] } })).collect();
@@ -80,7 +80,7 @@ pub fn report(ledger: &Ledger) -> Value {
         "runs": [{
             "tool": { "driver": { "name": "cuda-sim", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
             "invocations": [{ "executionSuccessful": problem.is_none(), "toolExecutionNotifications": notifications }],
-            "results": ledger.entries().iter().map(result).collect::<Value>(),
+            "results": findings.entries().iter().map(result).collect::<Value>(),
         }],
     })
 }

@@ -1,22 +1,22 @@
-//! Vector clocks over millions of threads.
+//! Implements vector clocks (Fidge and Mattern) that scale to millions of threads.
 //!
-//! Each block has one logical time. A clock says, for some blocks, up to what time the accesses of the whole block
-//! or of single threads are behind it. It is a persistent radix tree, so a clock that thousands of blocks pass on,
-//! each adding itself, costs each of them a path and not a copy.
+//! Each block has one logical time. A clock says, for some blocks, up to what time the accesses of the whole block or
+//! of single threads happen before its owner's next access. It is a persistent big-endian Patricia tree (Okasaki and
+//! Gill), so a clock that thousands of blocks pass on, each adding itself, costs each of them a path and not a copy.
 
 use std::sync::Arc;
 
 use ir::{WARP, bits};
 
-use super::history::{Agent, Stamp};
+use super::history::{Agent, Epoch};
 
 #[derive(Clone, Default)]
 pub struct Clock(Option<Arc<Node>>);
 
-/// What is known of one block.
+/// The entries of a vector clock that belong to one block.
 #[derive(Clone, Default, PartialEq)]
-pub struct Facts {
-    /// For all its threads, but not for their asynchronous copies.
+pub struct BlockClock {
+    /// This time holds for all the block's threads, but not for their asynchronous copies.
     pub all: u32,
     /// A time for each lane, sorted by agent and warp.
     rows: Vec<((Agent, u8), [u32; WARP])>,
@@ -31,18 +31,18 @@ struct Node {
 }
 
 enum Content {
-    Leaf(Facts),
+    Leaf(BlockClock),
     Children([Arc<Node>; 2]),
 }
 
-impl Facts {
-    /// Of an access by this block.
+impl BlockClock {
+    /// Returns whether an access by this block happens before the clock.
     #[inline]
-    pub fn covers(&self, stamp: Stamp) -> bool {
-        let (agent, thread) = (stamp.agent(), stamp.thread() as usize);
-        agent == Agent::THREAD && stamp.time <= self.all
+    pub fn covers(&self, epoch: Epoch) -> bool {
+        let (agent, thread) = (epoch.agent(), epoch.thread() as usize);
+        agent == Agent::THREAD && epoch.time <= self.all
             || (self.rows.binary_search_by_key(&(agent, (thread / WARP) as u8), |row| row.0))
-                .is_ok_and(|row| stamp.time <= self.rows[row].1[thread % WARP])
+                .is_ok_and(|row| epoch.time <= self.rows[row].1[thread % WARP])
     }
 
     fn join(&self, other: &Self) -> Self {
@@ -64,52 +64,53 @@ impl Facts {
 }
 
 impl Clock {
-    fn leaf(block: u64, facts: Facts) -> Self {
-        Self(Some(Arc::new(Node { prefix: block, bit: 0, content: Content::Leaf(facts) })))
+    fn leaf(block: u64, block_clock: BlockClock) -> Self {
+        Self(Some(Arc::new(Node { prefix: block, bit: 0, content: Content::Leaf(block_clock) })))
     }
 
-    /// All that the threads of a block have done up to a time.
+    /// Returns a clock that covers all that the threads of a block have done up to a time.
     pub fn of_block(block: u64, time: u32) -> Self {
-        Self::leaf(block, Facts { all: time, rows: Vec::new() })
+        Self::leaf(block, BlockClock { all: time, rows: Vec::new() })
     }
 
-    /// All that an agent has done for some lanes of a warp.
+    /// Returns a clock that covers all that an agent has done for some lanes of a warp up to a time.
     pub fn of_lanes(block: u64, agent: Agent, warp: u32, lanes: u32, time: u32) -> Self {
         let mut times = [0; WARP];
         bits(lanes).for_each(|lane| times[lane] = time);
-        Self::leaf(block, Facts { all: 0, rows: vec![((agent, warp as u8), times)] })
+        Self::leaf(block, BlockClock { all: 0, rows: vec![((agent, warp as u8), times)] })
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
-    /// Whether it says no more than up to what time this whole block is behind.
+    /// Returns whether the clock has no entry other than one time for the whole of this block.
     pub fn is_only_of(&self, block: u64) -> bool {
         self.0.as_ref().is_none_or(|node| {
-            node.prefix == block && matches!(&node.content, Content::Leaf(facts) if facts.rows.is_empty())
+            node.prefix == block
+                && matches!(&node.content, Content::Leaf(block_clock) if block_clock.rows.is_empty())
         })
     }
 
-    /// Whether it is the very same clock. Equal ones need not be.
+    /// Compares by pointer, so clocks that are equal but were built separately differ.
     pub fn is(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
     #[inline]
-    pub fn facts(&self, block: u64) -> Option<&Facts> {
+    pub fn block_clock(&self, block: u64) -> Option<&BlockClock> {
         let mut node = self.0.as_deref()?;
         loop {
             match &node.content {
-                Content::Leaf(facts) => return (node.prefix == block).then_some(facts),
+                Content::Leaf(block_clock) => return (node.prefix == block).then_some(block_clock),
                 Content::Children(children) => node = &children[usize::from(block & node.bit != 0)],
             }
         }
     }
 
     #[inline]
-    pub fn covers(&self, stamp: Stamp) -> bool {
-        self.facts(stamp.serial()).is_some_and(|facts| facts.covers(stamp))
+    pub fn covers(&self, epoch: Epoch) -> bool {
+        self.block_clock(epoch.serial()).is_some_and(|block_clock| block_clock.covers(epoch))
     }
 
     pub fn join(&mut self, other: &Self) {
@@ -121,7 +122,8 @@ impl Clock {
     }
 }
 
-/// Gives one of the two itself where it can, the first before the second, so that trees stay shared.
+/// Joins two trees. It returns one of the two itself where it can, the first before the second, so that nodes stay
+/// shared.
 fn join(first: &Arc<Node>, second: &Arc<Node>) -> Arc<Node> {
     if Arc::ptr_eq(first, second) {
         return Arc::clone(first);
@@ -182,10 +184,10 @@ mod tests {
                 *known = time.max(*known);
             }
             let (clock, map) = &clocks[to];
-            assert_eq!(clock.facts(block).map(|facts| facts.all), map.get(&block).copied());
-            assert!(
-                map.iter().all(|(&block, &time)| clock.facts(block).is_some_and(|facts| facts.all == time))
-            );
+            assert_eq!(clock.block_clock(block).map(|block_clock| block_clock.all), map.get(&block).copied());
+            assert!(map.iter().all(|(&block, &time)| {
+                clock.block_clock(block).is_some_and(|block_clock| block_clock.all == time)
+            }));
         }
     }
 }

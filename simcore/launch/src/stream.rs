@@ -1,4 +1,4 @@
-//! The stream that work is queued in, as far as the order of work depends on it.
+//! Describes the stream that work is queued in, as far as the order of work depends on it.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamKind {
@@ -7,14 +7,14 @@ pub enum StreamKind {
     /// An ordinary or per-thread stream.
     Blocking,
     NonBlocking,
-    /// Holds parts of another stream's work. Adding to it never blocks, so a worker may.
+    /// The stream holds parts of another stream's work. Adding to it never blocks, so a worker may do so.
     Internal,
 }
 
 /// A stream, as the checks and the trace know it.
 #[derive(Clone, Copy)]
 pub struct StreamInfo {
-    pub stream: u64,
+    pub id: u64,
     pub kind: StreamKind,
     pub context: usize,
     pub device: u32,

@@ -1,12 +1,13 @@
-//! The calling convention: how a call passes its arguments and results, and how a function takes room on the stack.
+//! Implements the calling convention: how a call passes its arguments and results, and how a function takes room on the
+//! stack.
 
 use ir::{Call, Class, Op, Pure, Reg, Terminator, Type};
 use ptx::SymbolKind;
 use ptx::ast::{Constant, Operand};
 
+use crate::builtins::system_call;
 use crate::isa::{self, Pointer};
 use crate::scope::{Binding, Register};
-use crate::supplied::system_call;
 use crate::{Decoder, Result, Shape, SymbolId};
 
 /// A result or an argument of a call, in the caller's frame.
@@ -17,7 +18,7 @@ struct Passed {
 }
 
 impl<'k> Decoder<'_, '_, 'k> {
-    /// `call (results), target, (arguments), candidates`, where all but the target may be left out.
+    /// Lowers `call (results), target, (arguments), candidates`, where all but the target may be left out.
     pub fn call(&mut self) -> Result {
         let (results, rest) = match &self.instruction.operands[..] {
             [Operand::List(results), rest @ ..] => (&results[..], rest),
@@ -56,14 +57,14 @@ impl<'k> Decoder<'_, '_, 'k> {
                 let bits = if self.is_wider_than_word(name)? { 64 } else { 32 };
                 let address = self.read(target, bits)?;
                 let selector = self.resized(address, Class::Word, false);
-                let callees = self.builder.kernel.require_pointed_to([returned.len(), given.len()]);
+                let callees = self.builder.kernel.require_indirect_targets([returned.len(), given.len()]);
                 self.add_targets(callees.len())?;
                 self.probe_target(selector);
                 self.enter(Some(selector), callees, &passed);
             }
             None => {
                 let given: Vec<Pointer> = given.iter().map(|passed| passed.pointer).collect();
-                self.call_supplied(name, returned.first().map(|passed| passed.pointer), &given)?;
+                self.call_builtin(name, returned.first().map(|passed| passed.pointer), &given)?;
             }
         }
         for &Passed { pointer, register } in returned {
@@ -77,7 +78,8 @@ impl<'k> Decoder<'_, '_, 'k> {
         Ok(matches!(self.binding(name)?, Binding::Register(register) if register.bits > 32))
     }
 
-    /// A `.param` variable is passed where it is. A register or a constant gets a place in the frame.
+    /// Passes one operand of a call. A `.param` variable is passed where it is, and a register or a constant gets a
+    /// place in the frame.
     fn pass(
         &mut self,
         operand: &Operand<'k>,
@@ -107,7 +109,7 @@ impl<'k> Decoder<'_, '_, 'k> {
         }
     }
 
-    /// The width at which to pass a constant. Only a float's bits depend on the parameter's type.
+    /// Returns the width at which to pass a constant. Only a float's bits depend on the parameter's type.
     fn formal_bits(&self, callee: Option<SymbolId>, index: usize, constant: Constant) -> Result<u32> {
         let natural = if matches!(constant, Constant::F32(_)) { 32 } else { 64 };
         let Some(callee) = callee.filter(|_| constant.integer().is_none()) else { return Ok(natural) };

@@ -18,11 +18,11 @@ const MAX_SHARED_BYTES: u64 = 1 << 23;
 /// A `.global` or `.const` variable that has its memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Variable {
-    /// Its generic address.
+    /// The generic address of the variable.
     pub address: u64,
     pub size: u64,
     pub managed: bool,
-    /// A `.texref`, `.samplerref` or `.surfref` has this, and its address is its handle.
+    /// Only a `.texref`, `.samplerref` or `.surfref` has this, and its address is its handle.
     pub opaque: Option<Declaration>,
     pub element_bytes: u64,
 }
@@ -38,9 +38,9 @@ pub trait VariableAllocator {
 /// What to add to a kernel, beside what its PTX says.
 #[derive(Clone, Copy, Default)]
 pub struct Instrumentation<'a> {
-    /// An observer gets markers, and unused bytes around variables.
+    /// Whether to add markers, and redzones around variables, for an observer.
     pub observer: bool,
-    /// A trace gets probes.
+    /// Whether to add probes for a trace.
     pub trace: bool,
     pub coverage: Option<&'a CoveragePoints>,
 }
@@ -55,9 +55,9 @@ pub struct Lowered {
     pub lines: Lines,
     /// Why each function that is [`ir::Op::Unsupported`] could not be lowered.
     pub unsupported: Vec<String>,
-    /// It is empty unless the kernel is for an observer.
+    /// The layout is empty unless the kernel is lowered for an observer.
     pub variables: VariableLayout,
-    /// They are empty unless the kernel is for a trace.
+    /// There are no probes unless the kernel is lowered for a trace.
     pub probes: Probes,
 }
 
@@ -85,7 +85,7 @@ pub struct Lowering<'k> {
     pub functions: Vec<SymbolId>,
     pub numbers: FxHashMap<SymbolId, usize>,
     /// The functions whose addresses are taken, by how many results and parameters they have.
-    pub pointed_to: Option<Vec<(SymbolId, [usize; 2])>>,
+    pub address_taken: Option<Vec<(SymbolId, [usize; 2])>>,
     /// The address of each shared variable, by its unit and the offset of its declaration.
     pub shared: FxHashMap<(u32, u32), u32>,
     /// The end of the variables, and of the reserved region if it has been asked for.
@@ -96,15 +96,15 @@ pub struct Lowering<'k> {
     pub dynamic_shared_align: u32,
     /// The `.const` variables that are used.
     pub constants: FxHashSet<SymbolId>,
-    /// The spellings of collectives.
-    pub meetings: Vec<Vec<&'k str>>,
+    /// The distinct spellings of the kernel's collectives, whose positions are their numbers in the IR.
+    pub collective_spellings: Vec<Vec<&'k str>>,
     pub call_sites: u32,
     pub indirect_targets: usize,
     pub clustered: bool,
     pub max_registers: Option<u32>,
     pub observed: Option<VariableLayout>,
-    /// The bytes of shared memory that are left unused for an observer.
-    pub shared_gaps: u32,
+    /// The bytes of shared memory that are redzones.
+    pub shared_redzone_bytes: u32,
     pub coverage: Option<&'k CoveragePoints>,
     pub probes: Option<Probes>,
 }
@@ -156,7 +156,7 @@ pub fn lower(
     })
 }
 
-/// Whether the kernel reaches each function without an indirect call.
+/// Returns whether the kernel reaches each function without an indirect call.
 fn directly_reached(functions: &[Function]) -> Vec<bool> {
     let (mut reached, mut pending) = (vec![false; functions.len()], vec![0]);
     while let Some(number) = pending.pop() {
@@ -192,20 +192,20 @@ impl<'k> Lowering<'k> {
             info: KernelInfo { name, target, ..KernelInfo::default() },
             functions: vec![entry],
             numbers: FxHashMap::default(),
-            pointed_to: None,
+            address_taken: None,
             shared: FxHashMap::default(),
             shared_end: 0,
             shared_declared: 0,
             reserved_shared: None,
             dynamic_shared_align: 1,
             constants: FxHashSet::default(),
-            meetings: Vec::new(),
+            collective_spellings: Vec::new(),
             call_sites: 0,
             indirect_targets: 0,
             clustered: false,
             max_registers: None,
             observed: instrumentation.observer.then(VariableLayout::default),
-            shared_gaps: 0,
+            shared_redzone_bytes: 0,
             coverage: instrumentation.coverage,
             probes: instrumentation.trace.then(Probes::default),
         }
@@ -218,7 +218,7 @@ impl<'k> Lowering<'k> {
         }
     }
 
-    /// The number of a device function, which will be lowered if it has not been.
+    /// Returns the number of a device function, which will be lowered if it has not been.
     pub fn require(&mut self, symbol: SymbolId) -> usize {
         *self.numbers.entry(symbol).or_insert_with(|| {
             self.functions.push(symbol);
@@ -226,9 +226,9 @@ impl<'k> Lowering<'k> {
         })
     }
 
-    /// The functions that an indirect call with that many results and arguments may reach.
-    pub fn require_pointed_to(&mut self, counts: [usize; 2]) -> Vec<usize> {
-        let all = self.pointed_to.take().unwrap_or_else(|| {
+    /// Returns the functions that an indirect call with that many results and arguments may reach.
+    pub fn require_indirect_targets(&mut self, counts: [usize; 2]) -> Vec<usize> {
+        let all = self.address_taken.take().unwrap_or_else(|| {
             let counts = |&symbol: &SymbolId| {
                 let signature = self.parse_function(symbol).ok()?.signature;
                 Some((symbol, [signature.returns.len(), signature.params.len()]))
@@ -240,7 +240,7 @@ impl<'k> Lowering<'k> {
             .filter(|(_, other)| *other == counts)
             .map(|&(symbol, _)| self.require(symbol))
             .collect();
-        self.pointed_to = Some(all);
+        self.address_taken = Some(all);
         fitting
     }
 
@@ -251,7 +251,7 @@ impl<'k> Lowering<'k> {
         self.linkage.arguments[index]
     }
 
-    /// The address of a shared variable of fixed size.
+    /// Returns the address of a shared variable of fixed size.
     pub fn shared_address(&mut self, unit: u32, variable: &ast::Variable<'_>, shape: &Shape) -> Result<u32> {
         if let Some(&address) = self.shared.get(&(unit, variable.span.start)) {
             return Ok(address);
@@ -269,18 +269,18 @@ impl<'k> Lowering<'k> {
         self.info.static_shared_bytes += (address + shape.bytes) as u32 - self.shared_end;
         self.shared_end = (address + shape.bytes) as u32;
         self.shared.insert((unit, variable.span.start), address as u32);
-        self.fence_shared(Some(variable.name), address as u32);
+        self.add_shared_redzone(Some(variable.name), address as u32);
         Ok(address as u32)
     }
 
-    /// The address of the shared memory that a GPU keeps for NVIDIA's own device code, beside the kernel's.
+    /// Returns the address of the shared memory that a GPU keeps for NVIDIA's own device code, beside the kernel's.
     pub fn reserved_shared(&mut self) -> u32 {
         if let Some(start) = self.reserved_shared {
             return start;
         }
         let start = self.shared_end.next_multiple_of(16);
         self.shared_end = start + isa::RESERVED_SHARED_BYTES;
-        self.fence_shared(None, start);
+        self.add_shared_redzone(None, start);
         *self.reserved_shared.insert(start)
     }
 
@@ -309,7 +309,7 @@ impl<'k> Lowering<'k> {
         self.info.max_threads =
             dimensions("maxntid").map(|block| block.volume().try_into().unwrap_or(u32::MAX));
         self.info.required_block = dimensions("reqntid");
-        // What `tileiras` writes.
+        // `tileiras` writes this number in `.language`.
         const TILE_IR: u32 = 7;
         self.info.is_tiled = dimensions("language").is_some_and(|language| language.x == TILE_IR);
         self.max_registers = dimensions("maxnreg").map(|limit| limit.x);

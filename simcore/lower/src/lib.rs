@@ -1,10 +1,12 @@
-//! From PTX to the IR. An [`Image`] links units of PTX, and [`lower`] translates one of its kernels with all that it calls.
+//! Lowers PTX to the IR. An [`Image`] links units of PTX, and [`lower`] translates one of its kernels with all that it
+//! calls.
 //!
 //! `builder` walks a function's statements, and `isa` says what each instruction becomes, with the help of a `Decoder`.
 
 #![forbid(unsafe_code)]
 
 mod builder;
+mod builtins;
 mod convention;
 mod coverage;
 mod decoder;
@@ -20,7 +22,6 @@ mod operands;
 mod probes;
 mod scope;
 mod shape;
-mod supplied;
 
 pub use coverage::{CoveragePoints, CoveredFunction, Point};
 use decoder::{Decoder, Values};

@@ -1,4 +1,4 @@
-//! One allocation or mapping: its addresses, its owner, and the bytes behind it.
+//! Represents one allocation or mapping: its addresses, its owner, and the bytes behind it.
 
 use std::io;
 use std::ops::{Deref, Range};
@@ -9,28 +9,28 @@ use std::time::Duration;
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::backing::{self, Backing};
-use super::{Access, Notes, Party, Purpose, Rights, Shared, junk};
+use super::{Access, Accessor, Metadata, Purpose, Rights, Shared, junk};
 use crate::Annotations;
 
 /// How long a move keeps new users of a region waiting, before it lets them pass and tries again. One of them may
 /// be what an earlier user waits for.
-const MOVE_PATIENCE: Duration = Duration::from_millis(100);
+const MOVE_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Device,
-    /// Lies inside [`super::CONSTANT_RANGE`], and is read-only to kernels.
+    /// The region lies inside [`super::CONSTANT_RANGE`], and is read-only to kernels.
     Constant,
     Managed,
     Pinned,
     /// The program's own memory, lent through [`super::Memory::register`].
     Registered,
-    /// Made by [`super::Memory::map`] in a reserved range.
+    /// The region was made by [`super::Memory::map`] in a reserved range.
     Mapped,
 }
 
 impl Kind {
-    /// Whether the host can use the address of any such region as a pointer.
+    /// Returns whether the host can use the address of any such region as a pointer.
     pub fn is_host_visible(self) -> bool {
         matches!(self, Self::Managed | Self::Pinned | Self::Registered)
     }
@@ -55,35 +55,35 @@ pub(super) struct Extent {
 #[derive(Debug)]
 pub struct Region {
     pub(super) extent: Extent,
-    reach: u64,
+    padded_size: u64,
     owner: Owner,
     id: u64,
-    /// Without these, the region's kind and owner decide.
+    /// If there are no explicit rights, the region's kind and owner decide.
     pub(super) rights: Option<Arc<Rights>>,
     pub(super) backing: Backing,
     /// Where the bytes have moved to, for other processes.
     shared: OnceLock<Shared>,
     host: AtomicPtr<u8>,
     /// Each [`Pin`] holds this to read, and a move holds it to write.
-    stillness: RwLock<()>,
+    move_lock: RwLock<()>,
     /// Device memory gets its junk when it is first used, which is when that costs least.
     first_use: Once,
     pub annotations: Annotations,
 }
 
 impl Region {
-    pub(super) fn new(extent: Extent, reach: u64, owner: Owner, id: u64, backing: Backing) -> Self {
-        let (host, shared, stillness) = (AtomicPtr::new(backing.pointer()), OnceLock::new(), RwLock::new(()));
+    pub(super) fn new(extent: Extent, padded_size: u64, owner: Owner, id: u64, backing: Backing) -> Self {
+        let (host, shared, move_lock) = (AtomicPtr::new(backing.pointer()), OnceLock::new(), RwLock::new(()));
         Self {
             extent,
-            reach,
+            padded_size,
             owner,
             id,
             rights: None,
             backing,
             shared,
             host,
-            stillness,
+            move_lock,
             first_use: Once::new(),
             annotations: Annotations::default(),
         }
@@ -94,21 +94,21 @@ impl Region {
         self.extent.start
     }
 
-    /// The bytes that were asked for.
+    /// Returns the bytes that were asked for.
     #[inline]
     pub fn size(&self) -> u64 {
         self.extent.size
     }
 
-    /// The bytes that a kernel can touch without a fault: the size rounded up to 512, as on a GPU. Registered
+    /// Returns the bytes that a kernel can touch without a fault: the size rounded up to 512, as on a GPU. Registered
     /// memory has no such slack, since what follows it is the program's.
     #[inline]
-    pub fn reach(&self) -> u64 {
-        self.reach
+    pub fn padded_size(&self) -> u64 {
+        self.padded_size
     }
 
-    /// The backing: valid for [`Self::reach`] bytes while the region is held, and congruent with [`Self::start`]
-    /// modulo 64. Without a [`Pin`], [`Self::share`] may leave it behind.
+    /// Returns the backing, which is valid for [`Self::padded_size`] bytes while the region is held, and congruent with
+    /// [`Self::start`] modulo 64. Without a [`Pin`], [`Self::share`] may move the bytes away from it.
     #[inline]
     pub fn host(&self) -> *mut u8 {
         self.host.load(Ordering::Acquire)
@@ -123,22 +123,22 @@ impl Region {
         self.owner
     }
 
-    /// A number that no other region of this address space has had.
+    /// Returns a number that no other region of this address space has had.
     pub fn id(&self) -> u64 {
         self.id
     }
 
     pub fn is_host_visible(&self) -> bool {
         self.kind().is_host_visible()
-            || self.rights.as_ref().is_some_and(|rights| rights.of(Party::Host) != Access::None)
+            || self.rights.as_ref().is_some_and(|rights| rights.of(Accessor::Host) != Access::None)
     }
 
-    /// Whether only this process's kernels and transfers can write it, until it is shared.
+    /// Returns whether only this process's kernels and transfers can write it, until it is shared.
     pub fn is_private(&self) -> bool {
         self.kind() == Kind::Device && !self.is_host_visible() && !self.backing.is_imported()
     }
 
-    /// What a copy may do. It goes through whichever device can reach the memory.
+    /// Returns what a copy may do with the region. A copy goes through whichever device can reach the memory.
     pub fn copy_access(&self) -> Access {
         match &self.rights {
             Some(rights) => rights.widest(),
@@ -147,13 +147,13 @@ impl Region {
         }
     }
 
-    /// Whether `length` bytes at `address` all lie inside the region's exact size.
+    /// Returns whether `length` bytes at `address` all lie inside the region's exact size.
     pub fn holds(&self, address: u64, length: u64) -> bool {
         address >= self.start()
             && address.checked_add(length).is_some_and(|end| end - self.start() <= self.size())
     }
 
-    /// The backing of `length` bytes at `address`, if the region holds them and they can be written.
+    /// Returns the backing of `length` bytes at `address`, if the region holds them and they can be written.
     pub fn translate(&self, address: u64, length: u64) -> Option<*mut u8> {
         (self.holds(address, length) && self.copy_access() == Access::ReadWrite)
             .then(|| self.backing_of(address))
@@ -164,7 +164,7 @@ impl Region {
     }
 
     pub(super) fn end(&self) -> u64 {
-        self.start() + self.reach
+        self.start() + self.padded_size
     }
 
     /// Tells the checks of a write that no kernel, copy or fill made.
@@ -186,7 +186,7 @@ impl Region {
             }
             let offset = |address: u64| (address.clamp(self.start(), self.end()) - self.start()) as usize;
             let fill = if is_dense { junk::write } else { junk::map };
-            for part in [0..offset(overwritten.start), offset(overwritten.end)..self.reach as usize] {
+            for part in [0..offset(overwritten.start), offset(overwritten.end)..self.padded_size as usize] {
                 // SAFETY: the backing is this long, and every user comes through here before it touches the bytes.
                 unsafe { fill(self.host(), part.start, part.len()) };
             }
@@ -197,25 +197,25 @@ impl Region {
     pub fn pin(self: Arc<Self>) -> Pin {
         self.prepare(0..0, false);
         // SAFETY: the pin holds the region, and drops the guard first.
-        let stillness = unsafe { &*std::ptr::from_ref(&self.stillness) };
-        Pin { _guard: stillness.read(), region: self }
+        let move_lock = unsafe { &*std::ptr::from_ref(&self.move_lock) };
+        Pin { _guard: move_lock.read(), region: self }
     }
 
     /// Moves device memory to where other processes can map it, the first time. Kernels and copies that use it
     /// pause meanwhile.
-    pub fn share(&self, notes: Notes) -> io::Result<&Shared> {
+    pub fn share(&self, metadata: Metadata) -> io::Result<&Shared> {
         assert_eq!(self.kind(), Kind::Device);
         self.prepare(0..0, false);
         loop {
             if let Some(shared) = self.shared.get() {
                 return Ok(shared);
             }
-            if let Some(_alone) = self.stillness.try_write_for(MOVE_PATIENCE)
+            if let Some(_alone) = self.move_lock.try_write_for(MOVE_TIMEOUT)
                 && self.shared.get().is_none()
             {
-                let shared = Shared::create(self.reach, Purpose::Allocation, notes)?;
-                // SAFETY: both are valid for the reach, the new one is zeroed, and nobody has the region pinned.
-                unsafe { backing::copy_sparsely(shared.pointer(), self.host(), self.reach as usize) };
+                let shared = Shared::create(self.padded_size, Purpose::Allocation, metadata)?;
+                // SAFETY: both are valid for the padded size, the new one is zeroed, and nobody has the region pinned.
+                unsafe { backing::copy_sparsely(shared.pointer(), self.host(), self.padded_size as usize) };
                 self.host.store(shared.pointer(), Ordering::Release);
                 self.backing.discard();
                 _ = self.shared.set(shared);

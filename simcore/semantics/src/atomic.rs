@@ -1,4 +1,4 @@
-//! The new value that an atomic update or a reduction leaves in memory (manual, 9.7.13.5 to 7).
+//! Computes the new value that an atomic update or a reduction leaves in memory (manual, 9.7.13.5 to 7).
 
 use ir::AtomicOperation::{Add, And, Cas, Dec, Exch, Inc, Max, Min, Or, Xor};
 use ir::{Extremum, Type, Update};
@@ -6,12 +6,12 @@ use ir::{Extremum, Type, Update};
 use crate::float::{canonical, choose, flush, propagate};
 use crate::half::{Halves, sum};
 
-/// Makes something that does an update, from its function.
+/// Builds an engine's form of an atomic update from its function.
 pub trait UpdateBinder {
     type Output;
 
-    /// The function gets the old value of `BYTES` bytes, the two operands, whose high bits mean nothing, and whether the
-    /// memory is shared.
+    /// Takes a function that gets the old value of `BYTES` bytes, the two operands, whose high bits mean nothing, and
+    /// whether the memory is shared.
     fn update<const BYTES: usize>(
         function: impl Fn(u128, u128, u128, bool) -> u128 + Send + Sync + 'static,
     ) -> Self::Output;

@@ -1,8 +1,8 @@
-//! The device as the host sees it: what model it is, what it will launch, and the streams that order its work.
+//! Models the device as the host sees it: its contexts, and the streams that order its work.
 
 mod context;
+mod host_memory;
 mod queue;
-mod room;
 mod scheduler;
 mod stream;
 #[cfg(test)]

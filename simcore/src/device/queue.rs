@@ -1,4 +1,5 @@
-//! The work that waits in all streams, and which of it may start. The threads that do it are in `scheduler`.
+//! Holds the work that waits in all streams, and decides which of it may start. The threads that do it are in
+//! `scheduler`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
@@ -21,7 +22,7 @@ pub(super) struct Marker {
 }
 
 impl Marker {
-    /// The end of what has been put into `stream` so far.
+    /// Returns the end of what has been put into `stream` so far.
     pub fn tail(stream: &Arc<Stream>) -> Self {
         Self { stream: Arc::clone(stream), count: stream.submitted.load(Relaxed) }
     }
@@ -32,32 +33,32 @@ impl Marker {
 }
 
 /// A launch, shared by the workers that run it.
-pub(super) struct Run {
+pub(super) struct QueuedLaunch {
     pub grid: Grid,
     pub number: u64,
     pub kernel: Arc<Kernel>,
     pub grid_size: Dim3,
     pub block_size: Dim3,
     pub started: OnceLock<Instant>,
-    /// Its place among the tasks that the checks know, which its children share.
+    /// The launch's task in the checks' timeline, whose place its children share.
     pub task: Option<Arc<check::Task>>,
 }
 
-/// It is told the context's fault, if there is one by its turn.
+/// A task gets the context's fault, if there is one when it runs.
 pub(super) type Task = Box<dyn FnOnce(Option<FaultKind>) + Send>;
 
 /// A task that is called until it says that it is done.
 pub(super) type Steps = Box<dyn FnMut(Option<FaultKind>) -> Next + Send>;
 
 pub(super) enum Work {
-    /// Takes no time and no thread. It notes when it was reached, if asked to.
+    /// A mark takes no time and no thread. It notes when it was reached, if asked to.
     Mark(Option<Arc<OnceLock<Instant>>>),
     Kernel {
-        run: Arc<Run>,
+        run: Arc<QueuedLaunch>,
         /// The workers for which the grid has nothing more.
-        dismissed: Vec<usize>,
-        /// Whether every worker that it can use has been called.
-        advertised: bool,
+        finished_workers: Vec<usize>,
+        /// Whether every worker that the grid can use has been woken.
+        workers_woken: bool,
     },
     /// A copy or the like, for one worker.
     Device(Task),
@@ -73,7 +74,7 @@ struct Entry {
     /// Points in other streams that come first.
     after: Vec<Marker>,
     work: Work,
-    /// Whether a kernel queued it, so that the stream does not count it.
+    /// Whether a kernel queued the entry, so that the stream does not count it.
     is_child: bool,
 }
 
@@ -94,7 +95,7 @@ impl Queue {
         let failed = self.stream.context.check().is_err();
         let job = match self.ready()? {
             Work::Kernel { run, .. } if failed && run.started.get().is_none() => return None,
-            Work::Kernel { run, dismissed, .. } if !dismissed.contains(&worker) => {
+            Work::Kernel { run, finished_workers, .. } if !finished_workers.contains(&worker) => {
                 run.started.get_or_init(Instant::now);
                 Job::Step(Arc::clone(run))
             }
@@ -109,7 +110,7 @@ impl Queue {
 }
 
 pub(super) enum Job {
-    Step(Arc<Run>),
+    Step(Arc<QueuedLaunch>),
     Task(Task),
     Steps(Steps),
 }
@@ -133,7 +134,7 @@ impl Queues {
         (stream.submitted.fetch_add(1, Relaxed) + 1, queue.entries.len() == 1)
     }
 
-    /// The work in other streams that new work in `stream` follows: the legacy stream and the blocking
+    /// Returns the work in other streams that new work in `stream` follows: the legacy stream and the blocking
     /// streams of a context wait for each other.
     pub fn implied(&self, stream: &Stream) -> impl Iterator<Item = Marker> {
         use StreamKind::{Blocking, Legacy};
@@ -142,7 +143,7 @@ impl Queues {
             .map(Marker::tail)
     }
 
-    /// The streams of a context that have work.
+    /// Returns the streams of a context that have work.
     pub fn streams_of(&self, context: &Context) -> impl Iterator<Item = &Arc<Stream>> {
         let streams = self.by_stream.values().map(|queue| &queue.stream);
         streams.filter(move |stream| std::ptr::eq(&*stream.context, context))
@@ -163,7 +164,7 @@ impl Queues {
     }
 
     /// Puts the children of a kernel that has ended in its place. It counts as done when they are.
-    pub fn adopt(&mut self, stream: u64, children: Vec<Work>) {
+    pub fn replace_with_children(&mut self, stream: u64, children: Vec<Work>) {
         let Some(Queue { entries, .. }) = self.by_stream.get_mut(&stream) else { return };
         let entry = |work, is_child| Entry { after: Vec::new(), work, is_child };
         if entries.pop_front().is_some_and(|parent| !parent.is_child) {
@@ -173,14 +174,14 @@ impl Queues {
     }
 
     /// Gives a stream's first entry more to do, once `after` is reached.
-    pub fn prolong(&mut self, stream: u64, steps: Steps, after: Option<Marker>) {
+    pub fn requeue(&mut self, stream: u64, steps: Steps, after: Option<Marker>) {
         if let Some(entry) = self.by_stream.get_mut(&stream).and_then(|queue| queue.entries.front_mut()) {
             (entry.after, entry.work) = (after.into_iter().collect(), Work::Steps(steps));
         }
     }
 
     /// Completes all that needs no thread: marks, and the kernels that a fault has made pointless.
-    pub fn settle(&mut self) {
+    pub fn complete_ready(&mut self) {
         while let Some(stream) = self.by_stream.values_mut().find_map(|queue| {
             let failed = queue.stream.context.check().is_err();
             match queue.ready()? {
@@ -194,18 +195,18 @@ impl Queues {
         }
     }
 
-    /// The first entry of each stream, where nothing holds it back.
+    /// Returns the first entry of each stream, where nothing holds it back.
     pub fn ready(&mut self) -> impl Iterator<Item = &mut Work> {
         self.by_stream.values_mut().filter_map(Queue::ready)
     }
 
-    /// The stream's first entry, if that is still `run`.
-    pub fn entry_of(&mut self, stream: u64, run: &Arc<Run>) -> Option<&mut Work> {
+    /// Returns the stream's first entry, if that is still `run`.
+    pub fn entry_of(&mut self, stream: u64, run: &Arc<QueuedLaunch>) -> Option<&mut Work> {
         let work = &mut self.by_stream.get_mut(&stream)?.entries.front_mut()?.work;
         matches!(work, Work::Kernel { run: first, .. } if Arc::ptr_eq(first, run)).then_some(work)
     }
 
-    /// A job for a worker, from the next stream after `previous` that has one, so that streams take turns.
+    /// Returns a job for a worker, from the next stream after `previous` that has one, so that streams take turns.
     pub fn take_for_worker(&mut self, worker: usize, previous: u64) -> Option<(Arc<Stream>, Job)> {
         let later = (Excluded(previous), Unbounded);
         let job = self.by_stream.range_mut(later).find_map(|(_, queue)| queue.take_for(worker));

@@ -1,4 +1,4 @@
-//! An image with the state that all its modules share.
+//! Adds to linked PTX the state that all its modules share.
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -22,12 +22,12 @@ impl Image {
         })
     }
 
-    /// See [`lower::Image::with_override`].
+    /// Adds a unit whose kernels replace those of the same name. See [`lower::Image::with_override`].
     pub fn with_override(self, text: String) -> Result<Self, LoadError> {
         Ok(Self { linked: self.linked.with_override(text)?, ..self })
     }
 
-    /// See [`lower::Image::place_next`].
+    /// Fixes the code addresses of the next image, for a replay. See [`lower::Image::place_next`].
     pub fn place_next(first_code_address: u64) {
         lower::Image::place_next(first_code_address);
     }
@@ -37,7 +37,7 @@ impl Image {
         Arc::clone(self.coverage.get_or_init(|| Arc::new(Coverage::of(self))))
     }
 
-    /// The units' texts.
+    /// Returns the units' texts.
     pub fn into_texts(self) -> Vec<String> {
         self.linked.into_texts()
     }

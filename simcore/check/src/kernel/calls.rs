@@ -1,13 +1,13 @@
-//! The calls that each lane of a warp is in. With `-G` even an atomic is a call, and its own line says little.
+//! Keeps a shadow call stack for each lane of a warp. With `-G` even an atomic is a call, so its own line says little.
 
 use ir::{WARP, bits};
 
 use super::by_value;
-use crate::subject::Spot;
+use crate::checked_kernel::StackId;
 
 #[derive(Default)]
 pub struct Calls {
-    stacks: [Vec<Spot>; WARP],
+    stacks: [Vec<StackId>; WARP],
     /// The lanes whose stacks are not empty.
     inside: u32,
 }
@@ -17,11 +17,11 @@ impl Calls {
         bits(std::mem::take(&mut self.inside)).for_each(|lane| self.stacks[lane].clear());
     }
 
-    pub fn caller(&self, lane: usize) -> Option<Spot> {
+    pub fn caller(&self, lane: usize) -> Option<StackId> {
         self.stacks[lane].last().copied()
     }
 
-    /// The lanes that are in the same calls as the first of them.
+    /// Returns the lanes that are in the same calls as the first of them.
     #[inline]
     pub fn alike(&self, lanes: u32) -> u32 {
         if lanes & self.inside == 0 {
@@ -31,11 +31,11 @@ impl Calls {
         bits(lanes).filter(|&lane| self.caller(lane) == first).fold(0, |mask, lane| mask | 1 << lane)
     }
 
-    /// `call` gives the call's spot for each caller.
-    pub fn push(&mut self, lanes: u32, call: impl Fn(Option<Spot>) -> Spot) {
+    /// Enters a call. `call` maps the stack of each caller to the stack of the call.
+    pub fn push(&mut self, lanes: u32, call: impl Fn(Option<StackId>) -> StackId) {
         for (caller, lanes) in by_value(lanes, std::array::from_fn(|lane| self.caller(lane))) {
-            let spot = call(caller);
-            bits(lanes).for_each(|lane| self.stacks[lane].push(spot));
+            let stack = call(caller);
+            bits(lanes).for_each(|lane| self.stacks[lane].push(stack));
         }
         self.inside |= lanes;
     }

@@ -1,5 +1,5 @@
-//! `cvt` between single numbers (manual, 9.7.9.21). The common pairs of types are one operation each, and the rest go by
-//! way of f64.
+//! Lowers `cvt` between single numbers (manual, 9.7.9.21). The common pairs of types are one operation each, and the
+//! rest go by way of f64.
 
 use ir::{Clamp, Class, Pure, Reg, Rounding, Type};
 
@@ -26,7 +26,8 @@ pub fn resize(to: Class, signed: bool) -> Pure {
     }
 }
 
-/// Whether PTX has a conversion with these modifiers. Those that no conversion of its kind takes are left over later.
+/// Returns whether PTX has a conversion with these modifiers. Those that no conversion of its kind takes are left over
+/// later.
 fn exists(d: &Decoder, to: Type, from: Type) -> bool {
     let is_number =
         |ty: Type| ty.is_integer() || matches!(ty, Type::F16 | Type::Bf16 | Type::F32 | Type::F64);
@@ -127,7 +128,7 @@ fn to_float(d: &mut Decoder, to: Type, from: Type, value: Reg) -> Reg {
         (Type::F32, Type::S32 | Type::U32 | Type::F64) | (Type::F16 | Type::Bf16, Type::F32) if is_plain => {
             d.apply(Pure::Convert { to, from }, &[value])
         }
-        // From bf16, a rounding mode is allowed and changes nothing.
+        // A conversion from bf16 may name a rounding mode, which changes nothing.
         (Type::F32, Type::F32) => value,
         (Type::F64, _) => to_f64(d, from, rounding, value),
         _ => {
@@ -138,7 +139,7 @@ fn to_float(d: &mut Decoder, to: Type, from: Type, value: Reg) -> Reg {
     saturated(d, to, value)
 }
 
-/// Only a 64-bit integer can need rounding. With no mode given, it is rounded to odd.
+/// Converts to f64. Only a 64-bit integer can need rounding, and with no mode given it is rounded to odd.
 fn to_f64(d: &mut Decoder, from: Type, rounding: Option<Rounding>, value: Reg) -> Reg {
     let conversion = match from {
         Type::F64 => return value,

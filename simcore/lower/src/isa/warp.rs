@@ -1,5 +1,5 @@
-//! Instructions in which threads meet: shuffles, votes, matches, reductions and barriers (manual, 9.7.9.5 and 6,
-//! and 9.7.13).
+//! Lowers the instructions in which threads synchronise: shuffles, votes, matches, reductions and barriers (manual,
+//! 9.7.9.5 and 6, and 9.7.13).
 //!
 //! A collective only moves words between lanes. What each lane can work out alone is done before and after it.
 
@@ -17,14 +17,14 @@ fn active_lanes(d: &mut Decoder) -> Reg {
     d.resized(lanes, Class::Word, false)
 }
 
-/// The member mask, which is operand `index` with `.sync`. Without, it is whoever is here.
+/// Reads the member mask, which is operand `index` with `.sync`, and otherwise the active lanes.
 fn members(d: &mut Decoder, index: usize) -> Result<Reg> {
     let sync = d.flag("sync");
     d.arity(index + usize::from(sync))?;
     if sync { d.source(index, 32) } else { Ok(active_lanes(d)) }
 }
 
-/// A predicate operand as 0 or 1.
+/// Returns a predicate operand as 0 or 1.
 fn vote_of(d: &mut Decoder, index: usize) -> Result<Reg> {
     d.source(index, 1).map(|predicate| truth(d, predicate))
 }
@@ -59,13 +59,13 @@ pub fn shfl(d: &mut Decoder) -> Result {
 
 pub fn vote(d: &mut Decoder) -> Result {
     let sources = [members(d, 2)?, vote_of(d, 1)?];
-    let tally = d.collective(|meeting| Op::Ballot { meeting }, &sources);
+    let ballots = d.collective(|meeting| Op::Ballot { meeting }, &sources);
     let verdict = match (d.required(&["ballot", "any", "all", "uni"].map(|name| (name, name)))?, d.ty()?) {
-        ("ballot", Type::B32) => return d.result(0, 32, tally[0]),
-        ("any", Type::Pred) => nonzero(d, tally[0]),
-        ("all", Type::Pred) => equal(d, &tally),
+        ("ballot", Type::B32) => return d.result(0, 32, ballots[0]),
+        ("any", Type::Pred) => nonzero(d, ballots[0]),
+        ("all", Type::Pred) => equal(d, &ballots),
         ("uni", Type::Pred) => {
-            let sides = [d.apply_with(of_words(Relation::Equal), tally[0], 0), equal(d, &tally)];
+            let sides = [d.apply_with(of_words(Relation::Equal), ballots[0], 0), equal(d, &ballots)];
             d.apply(Pure::Or { ty: Type::Pred }, &sides)
         }
         _ => return Err(d.unsupported()),

@@ -1,4 +1,4 @@
-//! How tensor cores add, for 8 by 8 results at a time. See docs/tensor-cores.md.
+//! Models how tensor cores add, for 8 by 8 results at a time. See docs/tensor-cores.md.
 //!
 //! A block of exact products and the accumulator are aligned to the largest exponent among them, each is truncated
 //! there, and the exact sum is rounded once. All of that is exact in f64, so every vector width gives the same.
@@ -8,19 +8,20 @@ use std::array::from_fn;
 use ir::matrix::{Accumulator, Element, Unit};
 
 use super::element::{ABSENT, SPECIAL, Strip, ZERO, round_to_half};
-use super::inner::{accumulate, raise};
+use super::inner::{accumulate, raise_exponents};
 use crate::rounding::power_of_two;
 
-/// One value for each position in a line of A, and within that for each in a line of B.
+/// An 8 by 8 tile of results, with a row for each position in a line of A, and a column for each in a line of B.
 pub type Square<T> = [T; 64];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Method {
     /// Each block's result is the next one's accumulator.
     Blocks,
-    /// fp8 on a unit that has only f16: one block of the even pairs, one of the odd, and C last, to nearest.
+    /// A unit that has only f16 adds fp8 as one block of the even pairs and one of the odd, and then adds C, rounding
+    /// to nearest.
     Interleaved,
-    /// Packed fp4: each 16 of the 64 products are summed exactly, and these sums are the terms of one block.
+    /// For packed fp4, each 16 of the 64 products are summed exactly, and these sums are the terms of one block.
     Groups,
 }
 
@@ -81,7 +82,7 @@ impl Adder {
         }
     }
 
-    /// The accumulators are the bits of f32s.
+    /// Adds the products of two strips to `sums`, which hold the bits of f32s.
     ///
     /// # Safety
     /// The CPU has AVX2 if `avx2`, and the strips are of the adder's kind of floats.
@@ -92,7 +93,7 @@ impl Adder {
         }
         let late = (self.method == Method::Interleaved).then(|| std::mem::replace(sums, [0; 64]));
         for lines in self.order.chunks(self.block) {
-            // SAFETY: the same contract.
+            // SAFETY: `block` has this function's requirements.
             unsafe { self.block(avx2, a, b, lines, sums) };
         }
         let Some(late) = late else { return };
@@ -112,31 +113,32 @@ impl Adder {
 
     #[inline(always)]
     unsafe fn block(&self, avx2: bool, a: Strip, b: Strip, lines: &[u8], sums: &mut Square<u32>) {
-        let mut tops = [0; 64];
-        for (top, &c) in tops.iter_mut().zip(&*sums) {
-            *top = self.exponent(c).max(self.floor);
+        let mut max_exponents = [0; 64];
+        for (max_exponent, &c) in max_exponents.iter_mut().zip(&*sums) {
+            *max_exponent = self.exponent(c).max(self.floor);
         }
-        // SAFETY: as for `add`.
-        unsafe { raise(avx2, a, b, lines, &mut tops) };
-        if tops.iter().fold(0, |all, &top| all.max(top)) > SPECIAL / 2 {
+        // SAFETY: the caller guarantees AVX2 if `avx2`.
+        unsafe { raise_exponents(avx2, a, b, lines, &mut max_exponents) };
+        if max_exponents.iter().fold(0, |all, &max_exponent| all.max(max_exponent)) > SPECIAL / 2 {
             return self.with_specials(a, b, lines, sums);
         }
         let (mut scales, mut totals) = ([0.0; 64], [0.0; 64]);
         // SAFETY: every term is finite and under 2^(top + 2), and at most 25 bits are kept, so it scales to under 2^27.
         unsafe {
             for at in 0..64 {
-                scales[at] = power_of_two(self.fraction_bits - tops[at]);
+                scales[at] = power_of_two(self.fraction_bits - max_exponents[at]);
                 totals[at] =
                     (f64::from(f32::from_bits(sums[at])) * scales[at]).to_int_unchecked::<i32>().into();
             }
             accumulate(avx2, a, b, lines, &scales, &mut totals);
         }
         for at in 0..64 {
-            sums[at] = self.round(totals[at] * power_of_two(tops[at] - self.fraction_bits));
+            sums[at] = self.round(totals[at] * power_of_two(max_exponents[at] - self.fraction_bits));
         }
     }
 
-    /// What is too large becomes an infinity, and what is too small a positive zero.
+    /// Rounds a sum to the accumulator's format. What is too large becomes an infinity, and what is too small a
+    /// positive zero.
     #[inline(always)]
     fn round(&self, x: f64) -> u32 {
         if self.half {
@@ -150,14 +152,15 @@ impl Adder {
         if bits << 1 == 0 { 0 } else { bits }
     }
 
-    /// One block of any terms, each with its exponent.
+    /// Sums one block of any terms, each with its exponent.
     fn fused(&self, terms: impl Iterator<Item = (f64, i32)> + Clone, c: u32) -> u32 {
         let terms = terms.chain([(f32::from_bits(c).into(), self.exponent(c))]);
-        let top = terms.clone().fold(self.floor, |top, (_, exponent)| top.max(exponent));
-        if top > SPECIAL / 2 {
+        let max_exponent =
+            terms.clone().fold(self.floor, |max_exponent, (_, exponent)| max_exponent.max(exponent));
+        if max_exponent > SPECIAL / 2 {
             return canonical(terms.map(|(value, _)| value).sum::<f64>() as f32);
         }
-        let scale = power_of_two(self.fraction_bits - top);
+        let scale = power_of_two(self.fraction_bits - max_exponent);
         self.round(terms.map(|(value, _)| (value * scale) as i64).sum::<i64>() as f64 / scale)
     }
 
@@ -193,14 +196,14 @@ impl Adder {
         }
     }
 
-    /// The dot products of integers, which are far from overflowing.
+    /// Returns the dot products of integers, which are far from overflowing.
     ///
     /// # Safety
     /// The CPU has AVX2 if `avx2`, and the strips are of bytes or less.
     #[inline(always)]
     pub unsafe fn integers(&self, avx2: bool, a: Strip, b: Strip) -> Square<i32> {
         let (mut totals, mut wholes) = ([0.0; 64], [0; 64]);
-        // SAFETY: the caller's promise, and there are at most 128 lines.
+        // SAFETY: the caller guarantees AVX2 if `avx2`, and at most 128 products of bytes fit an i32.
         unsafe {
             accumulate(avx2, a, b, &self.order, &[1.0; 64], &mut totals);
             for (whole, total) in wholes.iter_mut().zip(&totals) {
@@ -216,7 +219,7 @@ fn canonical(x: f32) -> u32 {
     if x.is_nan() { NAN } else { x.to_bits() }
 }
 
-/// The dot products of words of single bits.
+/// Returns the dot products of words of single bits.
 #[inline(never)]
 pub fn count_bits(a: Strip, b: Strip, xor: bool) -> Square<i32> {
     let count = |a: i32, b: i32| if xor { a ^ b } else { a & b }.count_ones();

@@ -7,16 +7,16 @@ use indicatif::HumanCount;
 use trace::Counter;
 use trace::event::{Class, Probe, Sample, Space, Tally, Usage};
 
-use super::profile::{Place, Runs};
+use super::profile::{KernelLaunches, Place};
 use crate::words::{counted, percent};
 
-/// A line is named if it needs this many times the fewest sectors or passes,
+/// A line is named only if it needs this many times the fewest sectors or passes.
 const LEAST_EXCESS: f64 = 1.5;
-/// and what it wastes is this much of all the kernel's.
+/// A line is named only if it wastes this share of all the kernel's sectors or passes.
 const LEAST_SHARE: f64 = 0.02;
-/// A branch is named if the kernel's warps have fewer active lanes than this,
+/// A branch is named only if the kernel's warps have fewer active lanes than this on average.
 const MOST_ACTIVE_LANES: f64 = 24.0;
-/// and it has this much of the kernel's divergence.
+/// A branch is named only if it has this share of the kernel's divergence.
 const LEAST_SHARE_OF_SPLITS: f64 = 0.25;
 
 pub struct Advice {
@@ -33,15 +33,15 @@ pub struct LineAccess {
     pub place: Place,
     pub usage: Usage,
     pub is_shared: bool,
-    /// Requests, sectors or passes, and the fewest.
+    /// The requests, the sectors or passes, and the fewest sectors or passes that would do.
     pub costs: [u64; 3],
-    /// The worst, with its bytes for each lane.
+    /// The most wasteful access, with its bytes for each lane.
     pub sample: Option<(Sample, u8)>,
 }
 
 impl LineAccess {
-    /// The costliest first.
-    pub fn all(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Self> {
+    /// Groups a kernel's accesses by line and kind, the costliest first.
+    pub fn all(runs: &KernelLaunches<'_>, tallies: &[Tally]) -> Vec<Self> {
         let (kernel, mut all) = (runs.kernel, BTreeMap::new());
         for tally in tallies {
             let site = kernel.sites[tally.site as usize];
@@ -71,27 +71,27 @@ impl LineAccess {
         self.costs[1].saturating_sub(self.costs[2])
     }
 
-    pub fn is_wasteful(&self, runs: &Runs<'_>) -> bool {
+    pub fn is_wasteful(&self, runs: &KernelLaunches<'_>) -> bool {
         let whole =
             if self.is_shared { runs.total[Counter::SharedWavefronts] } else { runs.total.global()[1] };
         self.costs[1] as f64 >= LEAST_EXCESS * self.costs[2] as f64
             && self.waste() as f64 >= LEAST_SHARE * whole as f64
     }
 
-    /// Such as "global store".
+    /// Names the kind of access, such as "global store".
     pub fn kind(&self) -> String {
         let usage = ["load", "store", "atomic"][self.usage as usize];
         format!("{} {usage}", if self.is_shared { "shared" } else { "global" })
     }
 
-    /// What the mean request takes, and the fewest.
+    /// Returns what the mean request takes, and the fewest.
     pub fn means(&self) -> [f64; 2] {
         [1, 2].map(|part| (10.0 * self.costs[part] as f64 / self.costs[0] as f64).round() / 10.0)
     }
 
     fn advice(&self) -> Advice {
         let verb = ["read", "write", "update"][self.usage as usize];
-        // The step between most of the lanes, if there is one.
+        // The stride is the step between most of the lanes, if they have one.
         let stride = self.sample.as_ref().and_then(|(sample, bytes)| {
             let &(step, _) = sample.steps.first()?;
             let count: u32 =
@@ -130,7 +130,7 @@ impl LineAccess {
     }
 }
 
-fn divergence(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
+fn divergence(runs: &KernelLaunches<'_>, tallies: &[Tally]) -> Vec<Advice> {
     let (kernel, lanes, mut lines) = (runs.kernel, runs.total.active_lanes(), BTreeMap::<Place, u64>::new());
     for tally in tallies.iter().filter(|tally| tally.splits > 0 && lanes < MOST_ACTIVE_LANES) {
         let instruction = &kernel.instructions[kernel.sites[tally.site as usize].instruction as usize];
@@ -154,8 +154,8 @@ fn divergence(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
     lines.into_iter().filter(|&(_, splits)| splits as f64 >= least).map(advice).collect()
 }
 
-/// The worst first.
-pub fn advise(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
+/// Returns the advice for a kernel, the most wasteful line first.
+pub fn advise(runs: &KernelLaunches<'_>, tallies: &[Tally]) -> Vec<Advice> {
     let accesses = LineAccess::all(runs, tallies);
     let mut all: Vec<_> =
         accesses.iter().filter(|line| line.is_wasteful(runs)).map(LineAccess::advice).collect();
@@ -164,8 +164,8 @@ pub fn advise(runs: &Runs<'_>, tallies: &[Tally]) -> Vec<Advice> {
     all
 }
 
-/// The worst of all kernels, each with the position of its own.
-pub fn worst(all: &[Runs<'_>]) -> anyhow::Result<Vec<(usize, Advice)>> {
+/// Returns the advice that saves most over all kernels, each with the position of its kernel.
+pub fn worst(all: &[KernelLaunches<'_>]) -> anyhow::Result<Vec<(usize, Advice)>> {
     const MOST: usize = 5;
     let mut worst = Vec::new();
     for (position, runs) in all.iter().enumerate() {

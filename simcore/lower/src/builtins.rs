@@ -1,5 +1,5 @@
-//! Calls to the functions that no module defines: the system calls, and the CUDA runtime's device functions, which the
-//! simulator supplies in place of `libcudadevrt`.
+//! Lowers calls to the functions that no module defines: the system calls, and the CUDA runtime's device functions,
+//! which the simulator supplies in place of `libcudadevrt`.
 
 use ir::{Class, Op, Reg, RuntimeFunction, Space};
 
@@ -15,21 +15,22 @@ enum Body {
     Constant(u64),
 }
 
-enum Gives {
-    /// What the function returns, of that many bits.
+enum Returns {
+    /// The function returns a value of that many bits.
     Result(u32),
-    /// That many bits through the first argument, and a status: `error` if the value is `failure`.
+    /// The function stores `bits` bits through its first argument, and returns a status: `error` if the value is
+    /// `failure`.
     Output { bits: u32, failure: u64, error: u64 },
 }
 
-const STATUS: Gives = Gives::Result(32);
+const STATUS: Returns = Returns::Result(32);
 
-fn output(bits: u32) -> Gives {
-    Gives::Output { bits, failure: u64::MAX, error: RuntimeFunction::INVALID_VALUE }
+fn output(bits: u32) -> Returns {
+    Returns::Output { bits, failure: u64::MAX, error: RuntimeFunction::INVALID_VALUE }
 }
 
 /// Finds a function of the device runtime by its symbol.
-fn lookup(name: &str) -> Option<(Body, Gives)> {
+fn lookup(name: &str) -> Option<(Body, Returns)> {
     use RuntimeFunction::*;
     let name = name.strip_prefix("__cudaCDP2").or(name.strip_prefix("cuda"))?;
     let function = match name.trim_end_matches("_ptsz") {
@@ -41,21 +42,21 @@ fn lookup(name: &str) -> Option<(Body, Gives)> {
         }
         other => RuntimeFunction::parse(other)?,
     };
-    let gives = match function {
-        GetParameterBuffer | GetParameterBufferV2 | GetErrorName | GetErrorString => Gives::Result(64),
-        Malloc => Gives::Output { bits: 64, failure: 0, error: RuntimeFunction::OUT_OF_MEMORY },
+    let returns = match function {
+        GetParameterBuffer | GetParameterBufferV2 | GetErrorName | GetErrorString => Returns::Result(64),
+        Malloc => Returns::Output { bits: 64, failure: 0, error: RuntimeFunction::OUT_OF_MEMORY },
         GetDevice | DeviceGetAttribute => output(32),
         LaunchDevice | LaunchDeviceV2 | MemcpyAsync | MemsetAsync | Free | GetLastError | PeekAtLastError => {
             STATUS
         }
     };
-    Some((Body::Runtime(function), gives))
+    Some((Body::Runtime(function), returns))
 }
 
 /// The number and the width of the values in each of a function's parameters.
 type Parameters = &'static [(u32, u32)];
 
-/// The operation, the parameters that it reads, and the width of its result.
+/// Returns the operation, the parameters that it reads, and the width of its result.
 pub fn system_call(name: &str) -> Option<(Op, Parameters, u32)> {
     const LONG: (u32, u32) = (1, 64);
     Some(match name {
@@ -67,14 +68,14 @@ pub fn system_call(name: &str) -> Option<(Op, Parameters, u32)> {
     })
 }
 
-/// Whether a program may call a function without defining it. A call says if the simulator lacks it.
-pub fn is_supplied(name: &str) -> bool {
+/// Returns whether a program may call a function without defining it. A call says if the simulator lacks it.
+pub fn is_builtin(name: &str) -> bool {
     system_call(name).is_some() || name.trim_start_matches('_').starts_with("cuda")
 }
 
 impl Decoder<'_, '_, '_> {
-    /// The pointers are to the call's result and arguments.
-    pub fn call_supplied(&mut self, name: &str, returned: Option<Pointer>, given: &[Pointer]) -> Result {
+    /// Lowers a call of a built-in function. The pointers are to the call's result and arguments.
+    pub fn call_builtin(&mut self, name: &str, returned: Option<Pointer>, given: &[Pointer]) -> Result {
         if let ("cudaGraphSetConditional", &[handle, value]) = (name, given) {
             // A conditional handle is the address of its value.
             let value = self.argument(value, 32)?;
@@ -87,10 +88,10 @@ impl Decoder<'_, '_, '_> {
             let mut sources = self.arguments(name, given, 0, parameters)?;
             sources.iter_mut().for_each(|source| *source = self.resized(*source, Class::Double, false));
             (self.effect(op, &sources).first().copied(), bits)
-        } else if let Some((body, gives)) = lookup(name) {
-            let (result, bits) = self.call_runtime(name, body, gives, given)?;
+        } else if let Some((body, returns)) = lookup(name) {
+            let (result, bits) = self.call_runtime(name, body, returns, given)?;
             (Some(result), bits)
-        } else if is_supplied(name) {
+        } else if is_builtin(name) {
             let message = format!("cuda-sim does not support the device runtime's `{name}`");
             return Err(self.builder.error(LoadErrorKind::Unsupported, message));
         } else {
@@ -102,24 +103,24 @@ impl Decoder<'_, '_, '_> {
         isa::store(self, pointer, bits, &[result])
     }
 
-    /// Gives what the call returns, and its width.
+    /// Lowers a call of the device runtime, and returns its result with that result's width.
     fn call_runtime(
         &mut self,
         name: &str,
         body: Body,
-        gives: Gives,
+        returns: Returns,
         given: &[Pointer],
     ) -> Result<(Reg, u32)> {
         let parameters = if let Body::Runtime(function) = body { function.parameters() } else { &[] };
         let sources =
-            self.arguments(name, given, matches!(gives, Gives::Output { .. }).into(), parameters)?;
+            self.arguments(name, given, matches!(returns, Returns::Output { .. }).into(), parameters)?;
         let value = match body {
             Body::Runtime(function) => self.effect(Op::Runtime { function }, &sources)[0],
             Body::Constant(value) => self.constant(Class::Double, value),
         };
-        match gives {
-            Gives::Result(bits) => Ok((value, bits)),
-            Gives::Output { bits, failure, error } => {
+        match returns {
+            Returns::Result(bits) => Ok((value, bits)),
+            Returns::Output { bits, failure, error } => {
                 self.store_through(given[0], bits, value)?;
                 Ok((self.effect(Op::RuntimeStatus { failure, error }, &[value])[0], 32))
             }

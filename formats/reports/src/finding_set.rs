@@ -1,4 +1,4 @@
-//! The findings of a process or of a whole run, with their repeats folded.
+//! Collects the findings of a process or of a whole run, and deduplicates them.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -9,9 +9,9 @@ use strum::IntoEnumIterator;
 use crate::text::{counted, headline, plain};
 use crate::{Check, Checks, Finding, Part, source};
 
-/// Further findings are only counted.
+/// Findings beyond this many are only counted.
 const MOST_FINDINGS: usize = 1000;
-/// How many of them the summary lists.
+/// The summary lists at most this many findings.
 const MOST_LISTED: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,14 +22,14 @@ pub struct Entry {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct FindingSet {
     pub checks: Checks,
     pub launches: u64,
     pub checked_launches: u64,
     entries: Vec<Entry>,
     /// The index of each entry, by its finding's identity.
     indexes: BTreeMap<String, usize>,
-    /// The findings for which there was no room, not folded.
+    /// The number of findings for which there was no room, including repeats.
     pub omitted: u64,
     /// Why the run fails, other than by its findings.
     pub problem: Option<String>,
@@ -45,8 +45,8 @@ pub enum Recorded<'a> {
     Omitted,
 }
 
-impl Ledger {
-    /// `suppressed` is the reason to accept it, if there is one.
+impl FindingSet {
+    /// Adds a finding. `suppressed` is the reason to accept it, if there is one.
     pub fn record(&mut self, mut finding: Finding, suppressed: Option<String>) -> Recorded<'_> {
         let identity = finding.identity();
         if !self.indexes.contains_key(&identity) && self.omitted == 0 {
@@ -68,7 +68,7 @@ impl Ledger {
             };
         } else if self.entries.len() >= MOST_FINDINGS
             && entry.suppressed.is_none()
-            && self.open().count() >= MOST_FINDINGS
+            && self.unsuppressed().count() >= MOST_FINDINGS
         {
             self.omitted += 1;
             return Recorded::Omitted;
@@ -82,14 +82,14 @@ impl Ledger {
         &self.entries
     }
 
-    /// Those that are not suppressed.
-    pub fn open(&self) -> impl Iterator<Item = &Finding> {
+    /// Yields the findings that are not suppressed.
+    pub fn unsuppressed(&self) -> impl Iterator<Item = &Finding> {
         self.entries.iter().filter(|entry| entry.suppressed.is_none()).map(|entry| &entry.finding)
     }
 
-    /// What ends a run. A clean one has none.
+    /// Returns the summary that ends a run, or `None` if the run had no findings.
     pub fn summary(&self) -> Option<String> {
-        let open = self.open().count();
+        let open = self.unsuppressed().count();
         let suppressed = self.entries.len() - open;
         if self.entries.is_empty() {
             return None;
@@ -99,7 +99,7 @@ impl Ledger {
             if open == 0 { "no findings".into() } else { counted(open as u64, "finding") }
         );
         let by_check = Check::iter().filter_map(|check| {
-            let count = self.open().filter(|finding| finding.kind.check() == check).count();
+            let count = self.unsuppressed().filter(|finding| finding.kind.check() == check).count();
             (count > 0).then(|| format!("{count} {}", <&str>::from(check)))
         });
         if open > 0 {
@@ -111,7 +111,7 @@ impl Ledger {
         if self.omitted > 0 {
             _ = write!(summary, ", and {} more for which there was no room", self.omitted);
         }
-        for finding in self.open().take(MOST_LISTED) {
+        for finding in self.unsuppressed().take(MOST_LISTED) {
             let (kind, place) = (<&str>::from(finding.kind), plain(&headline(finding)));
             _ = write!(summary, "\n  {kind} at {place} ({})", counted(finding.count, "time"));
         }
@@ -122,10 +122,11 @@ impl Ledger {
     }
 }
 
-impl Part for Ledger {
+impl Part for FindingSet {
     const EXTENSION: &str = ".findings";
 
-    /// The result is in the order of places, and not in that in which processes happened to run.
+    /// Adds the findings of another process, and sorts all by place, so that the order in which processes ran does not
+    /// show.
     fn merge(&mut self, other: Self) {
         self.checks = self.checks.union(other.checks);
         self.launches += other.launches;

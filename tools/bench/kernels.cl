@@ -1,5 +1,5 @@
 // Benchmark kernels. kernels.cu holds the same algorithms in CUDA C++;
-// src/workload.rs gives the launch geometry and the input data.
+// src/kernels/shared.rs gives the launch geometry and the input data.
 
 #define TILE 16
 #define BLOCK 256

@@ -1,5 +1,5 @@
 // Benchmark kernels. kernels.cl holds the same algorithms in OpenCL C, but for mma_gemm;
-// src/workload.rs gives the launch geometry and the input data.
+// src/kernels/shared.rs gives the launch geometry and the input data.
 
 #define TILE 16
 #define BLOCK 256

@@ -7,7 +7,8 @@ use cuda_sim_tests::read_text;
 use cuda_sim_tests::toolkit::{Toolkit, output_of};
 use regex_lite::{Captures, Regex};
 
-use crate::cuda::kernels_ptx;
+use crate::cuda;
+use crate::kernels::KERNELS_CU;
 use crate::timing::Timing;
 use crate::workload::hash;
 
@@ -15,7 +16,7 @@ pub const PTX_BYTES: usize = 30_000_000;
 
 /// The benchmark's kernels, after thousands of variations on them.
 pub fn fatbin() -> Result<Vec<u8>> {
-    let (toolkit, ptx) = (Toolkit::from_env()?, read_text(&kernels_ptx(&[])?)?);
+    let (toolkit, ptx) = (Toolkit::from_env()?, read_text(&cuda::ptx(KERNELS_CU, &[])?)?);
     let path = toolkit.cached("big-module", (&ptx, PTX_BYTES), |output| {
         let text = output.with_extension("ptx");
         fs::write(&text, enlarge(&ptx)?)?;

@@ -7,27 +7,26 @@ use anyhow::{Context, Result, ensure};
 use cuda_sim_tests::driver::{Buffer, Driver, Function, Geometry};
 use cuda_sim_tests::toolkit::Toolkit;
 
+use crate::kernels::{KERNELS_CU, Kernel};
+use crate::texture;
 use crate::timing::Timing;
 use crate::workload::{Argument, Workload};
 
 /// The number of empty launches in one timed batch.
 pub const BATCH: u32 = 20_000;
 
-/// The PTX of kernels.cu, with more flags for nvcc.
-pub fn kernels_ptx(flags: &[&str]) -> Result<PathBuf> {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels.cu");
-    let flags: Vec<_> = ["-arch=sm_80", "-ptx"].iter().chain(flags).map(Into::into).collect();
+/// The PTX of a CUDA file, with more flags for nvcc.
+pub fn ptx((file, architecture): (&str, &str), flags: &[&str]) -> Result<PathBuf> {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
+    let flags: Vec<_> =
+        [&format!("-arch={architecture}"), "-ptx"].iter().chain(flags).map(Into::into).collect();
     Toolkit::from_env()?.compile(&[source], &flags)
 }
 
-fn image(flags: &[&str]) -> Result<Vec<u8>> {
-    let mut ptx = fs::read(kernels_ptx(flags)?)?;
+fn image(source: (&str, &str), flags: &[&str]) -> Result<Vec<u8>> {
+    let mut ptx = fs::read(ptx(source, flags)?)?;
     ptx.push(0);
     Ok(ptx)
-}
-
-fn kernel(driver: &Driver, name: &str) -> Result<Function> {
-    driver.function(driver.load(&image(&[])?)?, name)
 }
 
 /// A workload whose buffers are on the device.
@@ -39,12 +38,17 @@ struct Uploaded<'a> {
 }
 
 impl<'a> Uploaded<'a> {
-    fn new(driver: &'a Driver, workload: &'a Workload) -> Result<Self> {
+    fn new(driver: &'a Driver, library: &Path, workload: &'a Workload) -> Result<Self> {
         let (mut buffers, mut arguments) = (Vec::new(), Vec::new());
         for argument in &workload.arguments {
             match argument {
                 Argument::Scalar(bytes) => arguments.push(bytes.to_vec()),
-                Argument::Buffer(bytes) => {
+                Argument::Image { side, texels } => {
+                    let (buffer, texture) = texture::upload(driver, library, *side, texels)?;
+                    arguments.push(texture);
+                    buffers.push(buffer);
+                }
+                Argument::Buffer(bytes) | Argument::State(bytes) => {
                     let buffer = driver.upload(bytes)?;
                     arguments.push(buffer.argument());
                     buffers.push(buffer);
@@ -52,6 +56,15 @@ impl<'a> Uploaded<'a> {
             }
         }
         Ok(Self { driver, workload, buffers, arguments })
+    }
+
+    fn restore_state(&self) -> Result<()> {
+        for (argument, address) in self.workload.arguments.iter().zip(&self.arguments) {
+            if let Argument::State(bytes) = argument {
+                self.driver.write(bytemuck::pod_read_unaligned(address), bytes)?;
+            }
+        }
+        self.driver.synchronize()
     }
 
     /// Launches the workload's kernel, and waits for it.
@@ -67,24 +80,27 @@ impl<'a> Uploaded<'a> {
 }
 
 /// Checks a first launch, and times `runs` more.
-pub fn time_kernel(driver: &Driver, workload: &Workload, runs: u32) -> Result<Timing> {
-    let (function, uploaded) = (kernel(driver, &workload.entry)?, Uploaded::new(driver, workload)?);
+pub fn time_kernel(library: &Path, kernel: Kernel, runs: u32) -> Result<Timing> {
+    let (driver, workload) = (Driver::open(library)?, kernel.workload());
+    let function = driver.function(driver.load(&image(kernel.set.cuda, &[])?)?, kernel.entry())?;
+    let uploaded = Uploaded::new(&driver, library, &workload)?;
     uploaded.run(function)?;
     uploaded.check()?;
-    Timing::of(runs, || uploaded.run(function))
+    Timing::after(runs, || uploaded.restore_state(), || uploaded.run(function))
 }
 
 /// Times loading a `-G` build and a first launch from it, which is checked.
-pub fn time_debug_build(driver: &Driver, workload: &Workload) -> Result<Timing> {
-    let (image, uploaded) = (image(&["-G"])?, Uploaded::new(driver, workload)?);
-    let timing = Timing::of(1, || uploaded.run(driver.function(driver.load(&image)?, &workload.entry)?))?;
+pub fn time_debug_build(library: &Path, kernel: Kernel) -> Result<Timing> {
+    let (driver, workload) = (Driver::open(library)?, kernel.workload());
+    let (image, uploaded) = (image(kernel.set.cuda, &["-G"])?, Uploaded::new(&driver, library, &workload)?);
+    let timing = Timing::of(1, || uploaded.run(driver.function(driver.load(&image)?, kernel.entry())?))?;
     uploaded.check()?;
     Ok(timing)
 }
 
 /// Times queueing a batch of empty launches and waiting for them all.
 pub fn time_empty_launches(driver: &Driver, runs: u32) -> Result<Timing> {
-    let function = kernel(driver, "empty")?;
+    let function = driver.function(driver.load(&image(KERNELS_CU, &[])?)?, "empty")?;
     Timing::of(runs, || {
         for _ in 0..BATCH {
             // SAFETY: the kernel has no parameters.

@@ -2,8 +2,10 @@
 
 mod big_module;
 mod cuda;
+mod kernels;
 mod opencl;
 mod programs;
+mod texture;
 mod timing;
 mod worker;
 mod workload;
@@ -12,15 +14,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use clap::{Parser, ValueEnum};
 use cuda_sim_tests::Library;
 use cuda_sim_tests::toolkit::{Toolkit, output_of};
+use kernels::{Kernel, SETS, Set};
 use regex_lite::Regex;
 use timing::Timing;
 use wait4::Wait4;
 use worker::{Job, Overhead, PEERS, Peer};
-use workload::Kernel;
 
 /// More busy threads than this means that a runtime did not keep to one.
 const ONE_THREAD: f64 = 1.15;
@@ -37,7 +39,8 @@ const TIERS: [(&str, (&str, &str)); 2] =
 #[derive(Parser)]
 #[command(name = "scripts/bench", disable_help_subcommand = true)]
 struct Options {
-    /// Time only these kernels, and not the overheads; or with --workloads, only these programs
+    /// Time only these kernels or sets of kernels (shared, extra, patterns, precision), and not the
+    /// overheads; or with --workloads, only these programs
     #[arg(long, short, value_delimiter = ',', value_name = "NAMES")]
     #[arg(value_parser = names())]
     kernels: Vec<String>,
@@ -59,7 +62,7 @@ struct Options {
     /// Report the kernels' CPU time, which is steadier than the clock on a busy machine
     #[arg(long)]
     cpu_time: bool,
-    /// Another build of the simulator
+    /// Time this library, and do not build the simulator
     #[arg(long, value_name = "FILE")]
     library: Option<PathBuf>,
     /// Time only the cost of --check
@@ -68,7 +71,7 @@ struct Options {
     /// Time only the cost of --trace, without and with --trace-detail instructions
     #[arg(long, conflicts_with_all = ["overheads", "check", "against"])]
     trace: bool,
-    /// Time only this build beside another, by turns
+    /// Also time this library, by turns with the first, and leave out the overheads
     #[arg(long, value_name = "FILE", conflicts_with_all = ["overheads", "check"])]
     against: Option<PathBuf>,
     /// Timed runs, of which the fastest counts; with --workloads the default is 3
@@ -77,7 +80,7 @@ struct Options {
     runs: u32,
     /// Times that the runtimes take turns at each kernel; more steady the figures of a shared machine
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    #[arg(conflicts_with_all = ["workloads", "overheads", "check", "trace", "against"])]
+    #[arg(conflicts_with_all = ["workloads", "overheads", "check", "trace"])]
     rounds: u32,
     #[command(subcommand)]
     job: Option<Job>,
@@ -91,8 +94,8 @@ impl Options {
 
 /// What `--kernels` accepts.
 fn names() -> PossibleValuesParser {
-    let kernels = Kernel::value_variants().iter().filter_map(Kernel::to_possible_value);
-    PossibleValuesParser::new(kernels.chain(programs::names().map(Into::into)))
+    let (sets, kernels) = (SETS.iter().map(|set| set.name), Kernel::all().map(|kernel| kernel.name));
+    PossibleValuesParser::new(sets.chain(kernels).chain(programs::names()))
 }
 
 fn main() -> Result<()> {
@@ -107,21 +110,20 @@ fn main() -> Result<()> {
         let advice = if is_program { "add" } else { "leave out" };
         ensure!(is_program == options.workloads, "to time {name}, {advice} --workloads");
     }
-    let bench = Bench { options, library };
+    let other = options.against.as_deref().map(Library::at).transpose()?;
+    let bench = Bench { options, library, other };
     if bench.options.workloads {
         return bench.programs();
     } else if bench.options.check {
-        return bench.compare(["checked", "plain"], &bench.library, &[("CUDA_SIM_CHECK", "1")]);
-    } else if let Some(other) = &bench.options.against {
-        return bench.compare(["this", "other"], &Library::at(other)?, &[]);
+        return bench.compare("checked", &[("CUDA_SIM_CHECK", "1")]);
     } else if bench.options.trace {
-        bench.compare(["counters", "plain"], &bench.library, &[(TRACE, "")])?;
-        return bench.compare(["rows", "plain"], &bench.library, &[(TRACE, ""), DETAIL]);
+        bench.compare("counters", &[(TRACE, "")])?;
+        return bench.compare("rows", &[(TRACE, ""), DETAIL]);
     }
     if !bench.options.overheads {
         bench.kernels()?;
     }
-    if bench.options.kernels.is_empty() {
+    if bench.options.kernels.is_empty() && bench.other.is_none() {
         bench.overheads()?;
     }
     Ok(())
@@ -130,79 +132,84 @@ fn main() -> Result<()> {
 struct Bench {
     options: Options,
     library: Library,
+    /// The library of `--against`.
+    other: Option<Library>,
 }
 
 impl Bench {
     fn kernels(&self) -> Result<()> {
         let Options { no_peers, quick, runs, rounds, .. } = self.options;
         let (tiers, peers) = (if quick { &[][..] } else { &TIERS }, if no_peers { &[][..] } else { &PEERS });
+        // Each way to run a simulator: its column's name, its library, and a variable to set.
+        let mut ways = vec![("cuda-sim", &self.library, None)];
+        ways.extend(self.other.iter().map(|other| ("other", other, None)));
+        ways.extend(tiers.iter().map(|&(name, variable)| (name, &self.library, Some(variable))));
+
         print!("{:<16}{:>12}", "one thread", "cuda-sim ms");
-        for name in tiers.iter().map(|&(name, _)| name).chain(peers.iter().map(|peer| peer.name)) {
+        for name in ways[1..].iter().map(|&(name, ..)| name).chain(peers.iter().map(|peer| peer.name)) {
             print!("{:>10}{:>9}", format!("{name} ms"), format!("/ {name}"));
         }
         println!("{}", if quick { "" } else { "  2 threads  M warp instr/s" });
 
-        // Our time, then each other's, for each of the core kernels.
-        let mut core = Vec::new();
-        for kernel in self.chosen() {
-            let ours = |variable: Option<(&str, &str)>| {
-                self.seconds("the simulator", timing(self.simulator(kernel, 1, runs)?.envs(variable))?)
-            };
+        self.each_kernel(|kernel| {
             let others = if kernel.has_peers() { peers } else { &[] };
-            let (mut times, mut on_two) =
-                (vec![f64::INFINITY; 1 + tiers.len() + others.len()], f64::INFINITY);
+            let (mut times, mut on_two) = (vec![f64::INFINITY; ways.len() + others.len()], f64::INFINITY);
             for _ in 0..rounds {
-                let variables = [None].into_iter().chain(tiers.iter().map(|&(_, variable)| Some(variable)));
-                let round = variables.map(ours).chain(others.iter().map(|peer| self.peer(peer, kernel)));
+                let ours = ways.iter().map(|&(_, library, variable)| {
+                    self.seconds(
+                        "the simulator",
+                        timing(simulator(library, kernel, 1, runs)?.envs(variable))?,
+                    )
+                });
+                let round = ours.chain(others.iter().map(|peer| self.peer(peer, kernel)));
                 for (best, time) in times.iter_mut().zip(round) {
                     *best = best.min(time?);
                 }
                 if !quick {
-                    on_two = on_two.min(timing(&mut self.simulator(kernel, 2, runs)?)?.wall);
+                    on_two = on_two.min(timing(&mut simulator(&self.library, kernel, 2, runs)?)?.wall);
                 }
             }
-            print_times(&kernel.name(), &times);
-            print!("{:1$}", "", 19 * (peers.len() - others.len()));
+            print_times(kernel.name, &times);
             if !quick {
+                print!("{:1$}", "", 19 * (peers.len() - others.len()));
                 print!(
                     "{:>10.2}x{:>16.0}",
                     times[0] / on_two,
                     self.warp_instructions(kernel)? / times[0] / 1e6
                 );
             }
-            println!();
-            core.extend(kernel.is_core().then_some(times));
+            Ok(times)
+        })
+    }
+
+    /// Has `row` time and print each chosen kernel, and prints the geometric means of each set's times.
+    fn each_kernel(&self, row: impl Fn(Kernel) -> Result<Vec<f64>>) -> Result<()> {
+        for set in &SETS {
+            let mut rows = Vec::new();
+            for kernel in
+                set.kernels().filter(|kernel| self.options.wants(set.name) || self.options.wants(kernel.name))
+            {
+                rows.push(row(kernel)?);
+                println!();
+            }
+            print_mean(set, &rows);
         }
-        print_mean(&core);
         Ok(())
     }
 
-    fn chosen(&self) -> impl Iterator<Item = Kernel> {
-        Kernel::value_variants().iter().copied().filter(|kernel| self.options.wants(&kernel.name()))
-    }
-
-    /// Times this build with some variables, and a plain run of `other`, by turns.
-    fn compare(&self, [first, second]: [&str; 2], other: &Library, variables: &[(&str, &str)]) -> Result<()> {
+    /// Times this build with some variables and without them, by turns.
+    fn compare(&self, label: &str, variables: &[(&str, &str)]) -> Result<()> {
         /// The number of timed launches in each process, after the launch whose result is checked.
         const TIMED: u32 = 2;
-        println!(
-            "{:<16}{:>12}{:>10}{:>9}",
-            "one thread",
-            format!("{first} ms"),
-            format!("{second} ms"),
-            "ratio"
-        );
-        let mut core = Vec::new();
-        for kernel in self.chosen() {
+        println!("{:<16}{:>12}{:>10}{:>9}", "one thread", format!("{label} ms"), "plain ms", "ratio");
+        self.each_kernel(|kernel| {
             let (mut times, mut trace_bytes) = (vec![f64::INFINITY; 2], 0);
             // The first run of a process also pays for its memory.
             for _ in 0..self.options.runs.div_ceil(TIMED) {
-                for (time, (library, variables)) in
-                    times.iter_mut().zip([(&self.library, variables), (other, &[])])
-                {
+                for (time, variables) in times.iter_mut().zip([variables, &[]]) {
                     let (mut command, folder) =
-                        (Job::Cuda { kernel }.command(&library.path, TIMED)?, tempfile::tempdir()?);
-                    command.env("CUDA_SIM_HOST_THREADS", "1").envs(variables.iter().copied());
+                        (simulator(&self.library, kernel, 1, TIMED)?, tempfile::tempdir()?);
+                    command.envs(variables.iter().copied());
                     command.envs(variables.contains(&(TRACE, "")).then_some((TRACE, folder.path())));
                     *time = time.min(self.seconds("the simulator", timing(&mut command)?)?);
                     for file in folder.path().read_dir()? {
@@ -210,26 +217,17 @@ impl Bench {
                     }
                 }
             }
-            print_times(&kernel.name(), &times);
+            print_times(kernel.name, &times);
             if variables.contains(&DETAIL) {
                 let instructions = self.warp_instructions(kernel)? * f64::from(1 + TIMED);
                 print!("{:>10.3} bytes a warp instruction", trace_bytes as f64 / instructions);
             }
-            println!();
-            core.extend(kernel.is_core().then_some(times));
-        }
-        print_mean(&core);
-        Ok(())
-    }
-
-    fn simulator(&self, kernel: Kernel, threads: u32, runs: u32) -> Result<Command> {
-        let mut command = Job::Cuda { kernel }.command(&self.library.path, runs)?;
-        command.env("CUDA_SIM_HOST_THREADS", threads.to_string());
-        Ok(command)
+            Ok(times)
+        })
     }
 
     fn warp_instructions(&self, kernel: Kernel) -> Result<f64> {
-        let log = output_of(self.simulator(kernel, 1, 1)?.env("CUDA_SIM_LOG", "launches"))?;
+        let log = output_of(simulator(&self.library, kernel, 1, 1)?.env("CUDA_SIM_LOG", "launches"))?;
         let count = Regex::new(r"(\d+) warp instructions")?.captures(&log).context("no launch was logged")?;
         Ok(count[1].parse()?)
     }
@@ -286,16 +284,25 @@ impl Bench {
     }
 }
 
+fn simulator(library: &Library, kernel: Kernel, threads: u32, runs: u32) -> Result<Command> {
+    let mut command = Job::Cuda { kernel }.command(&library.path, runs)?;
+    command.env("CUDA_SIM_HOST_THREADS", threads.to_string());
+    Ok(command)
+}
+
 fn timing(command: &mut Command) -> Result<Timing> {
     output_of(command)?.parse()
 }
 
-/// Prints the geometric mean of the core kernels' times.
-fn print_mean(core: &[Vec<f64>]) {
-    if core.len() > 1 {
-        let mean = |i: usize| (core.iter().map(|times| times[i].ln()).sum::<f64>() / core.len() as f64).exp();
-        print_times(&format!("geomean of {}", core.len()), &(0..core[0].len()).map(mean).collect::<Vec<_>>());
-        println!("\n(The mean leaves out potential_f64, warp_scan, stencil_8x32 and mma_gemm.)");
+/// Ends a set's rows, with the geometric mean of each column where the set has one.
+fn print_mean(set: &Set, rows: &[Vec<f64>]) {
+    if set.has_mean && rows.len() > 1 {
+        let mean = |i: usize| (rows.iter().map(|times| times[i].ln()).sum::<f64>() / rows.len() as f64).exp();
+        print_times(&format!("geomean of {}", rows.len()), &(0..rows[0].len()).map(mean).collect::<Vec<_>>());
+        println!("  ({})", set.name);
+    }
+    if !rows.is_empty() {
+        println!();
     }
 }
 

@@ -11,7 +11,6 @@ use cuda_sim_tests::toolkit::Toolkit;
 use wait4::Wait4;
 
 use crate::worker::Job;
-use crate::workload::Kernel;
 use crate::{Bench, timing};
 
 const ENGINES: [&str; 2] = ["interpreter", "auto"];
@@ -25,7 +24,7 @@ enum Program {
     /// A file in `programs/` that is built with `-G`, and its arguments.
     DebugCuda(&'static str, &'static [&'static str]),
     /// One of the shared kernels, built with `-G`.
-    DebugKernel(Kernel),
+    DebugKernel(&'static str),
     /// The arguments of `programs/frameworks.py`.
     Python([&'static str; 2]),
 }
@@ -42,7 +41,7 @@ static LONG: [Named; 9] = [
     ("math_f32", Program::Cuda("math.cu", &["f32", "12000000"])),
     ("math_f64", Program::Cuda("math.cu", &["f64", "6000000"])),
     ("debug_sort", Program::DebugCuda("sort.cu", &["500000"])),
-    ("debug_sgemm", Program::DebugKernel(Kernel::Sgemm)),
+    ("debug_sgemm", Program::DebugKernel("sgemm")),
 ];
 
 /// The short programs. Each is timed from exec to exit.
@@ -73,9 +72,9 @@ impl Program {
         let mut command = match *self {
             Self::Cuda(file, arguments) => compiled(file, "-O2", arguments)?,
             Self::DebugCuda(file, arguments) => compiled(file, "-G", arguments)?,
-            Self::DebugKernel(kernel) => {
+            Self::DebugKernel(name) => {
                 const TOOLKIT: &str = "CUDA_SIM_TEST_TOOLKIT";
-                let mut command = Job::Debug { kernel }.command(&library.path, 1)?;
+                let mut command = Job::Debug { kernel: name.parse()? }.command(&library.path, 1)?;
                 command.env(TOOLKIT, folder_in(TOOLKIT)?);
                 command
             }

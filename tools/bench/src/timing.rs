@@ -17,10 +17,20 @@ pub struct Timing {
 }
 
 impl Timing {
-    pub fn of(runs: u32, mut work: impl FnMut() -> Result<()>) -> Result<Self> {
+    pub fn of(runs: u32, work: impl FnMut() -> Result<()>) -> Result<Self> {
+        Self::after(runs, || Ok(()), work)
+    }
+
+    /// Calls `prepare` before each run, and leaves out its time.
+    pub fn after(
+        runs: u32,
+        mut prepare: impl FnMut() -> Result<()>,
+        mut work: impl FnMut() -> Result<()>,
+    ) -> Result<Self> {
         let (mut least_wall, mut least_cpu) = (f64::INFINITY, f64::INFINITY);
         let (mut total_wall, mut total_cpu) = (0.0, 0.0);
         for _ in 0..runs {
+            prepare()?;
             let (wall, cpu) = (Instant::now(), ProcessTime::now());
             work()?;
             let (cpu, wall) = (cpu.elapsed().as_secs_f64(), wall.elapsed().as_secs_f64());

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use clap::{Subcommand, ValueEnum};
 use cuda_sim_tests::driver::Driver;
 
+use crate::kernels::Kernel;
 use crate::timing::Timing;
-use crate::workload::Kernel;
 use crate::{big_module, cuda, opencl};
 
 #[derive(Subcommand)]
@@ -34,9 +34,9 @@ pub enum Overhead {
 impl Job {
     pub fn run(self, library: &Path, runs: u32) -> Result<Timing> {
         match self {
-            Self::Cuda { kernel } => cuda::time_kernel(&Driver::open(library)?, &kernel.workload(), runs),
-            Self::Debug { kernel } => cuda::time_debug_build(&Driver::open(library)?, &kernel.workload()),
-            Self::Opencl { kernel } => opencl::time_kernel(&kernel.workload(), runs),
+            Self::Cuda { kernel } => cuda::time_kernel(library, kernel, runs),
+            Self::Debug { kernel } => cuda::time_debug_build(library, kernel),
+            Self::Opencl { kernel } => opencl::time_kernel(kernel, runs),
             Self::Overhead { part } => match part {
                 Overhead::EmptyLaunches => cuda::time_empty_launches(&Driver::open(library)?, runs),
                 Overhead::FirstLaunch => {
@@ -50,9 +50,9 @@ impl Job {
     /// A command that runs this job in a new process, which prints its timing.
     pub fn command(&self, library: &Path, runs: u32) -> Result<Command> {
         let (job, subject) = match self {
-            Self::Cuda { kernel } => ("cuda", kernel.to_possible_value()),
-            Self::Debug { kernel } => ("debug", kernel.to_possible_value()),
-            Self::Opencl { kernel } => ("opencl", kernel.to_possible_value()),
+            Self::Cuda { kernel } => ("cuda", Some(kernel.name.into())),
+            Self::Debug { kernel } => ("debug", Some(kernel.name.into())),
+            Self::Opencl { kernel } => ("opencl", Some(kernel.name.into())),
             Self::Overhead { part } => ("overhead", part.to_possible_value()),
         };
         let mut command = Command::new(env::current_exe()?);

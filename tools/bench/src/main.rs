@@ -4,6 +4,7 @@ mod big_module;
 mod cuda;
 mod kernels;
 mod opencl;
+mod operations;
 mod programs;
 mod texture;
 mod timing;
@@ -15,7 +16,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use clap::builder::PossibleValuesParser;
+use clap::builder::{ArgPredicate, PossibleValuesParser};
 use cuda_sim_tests::Library;
 use cuda_sim_tests::toolkit::{Toolkit, output_of};
 use kernels::{Kernel, SETS, Set};
@@ -45,10 +46,15 @@ struct Options {
     #[arg(value_parser = names())]
     kernels: Vec<String>,
     /// Time only whole programs, on the interpreter and with the JIT
-    #[arg(long, conflicts_with_all = ["overheads", "check", "trace", "against"])]
+    #[arg(long, group = "printable", conflicts_with_all = ["overheads", "check", "trace", "against"])]
     workloads: bool,
-    /// Print each workload's shell command, for a profiler, and time nothing
-    #[arg(long, requires = "workloads")]
+    /// Time only each class of operation against an f32 add, or those whose names contain one of PARTS.
+    /// Results are checked against the interpreter's
+    #[arg(long, value_delimiter = ',', value_name = "PARTS", num_args = 0..=1, group = "printable")]
+    #[arg(conflicts_with_all = ["kernels", "overheads", "check", "trace", "rounds"])]
+    operations: Option<Vec<String>>,
+    /// Print each workload's shell command, for a profiler, or each operation's PTX, and time nothing
+    #[arg(long, requires = "printable")]
     commands: bool,
     /// Time only the overheads: a launch, start-up, and loading a large module
     #[arg(long, conflicts_with = "kernels")]
@@ -74,9 +80,12 @@ struct Options {
     /// Also time this library, by turns with the first, and leave out the overheads
     #[arg(long, value_name = "FILE", conflicts_with_all = ["overheads", "check"])]
     against: Option<PathBuf>,
-    /// Timed runs, of which the fastest counts; with --workloads the default is 3
+    /// Timed runs, of which the fastest counts; with --workloads or --operations the default is 3
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
-    #[arg(default_value_if("workloads", "true", "3"))]
+    #[arg(
+        default_value_if("workloads", "true", "3"),
+        default_value_if("operations", ArgPredicate::IsPresent, "3")
+    )]
     runs: u32,
     /// Times that the runtimes take turns at each kernel; more steady the figures of a shared machine
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
@@ -102,8 +111,7 @@ fn main() -> Result<()> {
     let mut options = Options::parse();
     let library = options.library.as_deref().map_or_else(Library::from_env, Library::at)?;
     if let Some(job) = options.job.take() {
-        println!("{}", job.run(&library.path, options.runs)?);
-        return Ok(());
+        return job.run(&library.path, options.runs);
     }
     for name in &options.kernels {
         let is_program = programs::names().any(|program| program == name);
@@ -114,6 +122,8 @@ fn main() -> Result<()> {
     let bench = Bench { options, library, other };
     if bench.options.workloads {
         return bench.programs();
+    } else if let Some(parts) = &bench.options.operations {
+        return bench.operations(parts);
     } else if bench.options.check {
         return bench.compare("checked", &[("CUDA_SIM_CHECK", "1")]);
     } else if bench.options.trace {

@@ -9,8 +9,7 @@ use clap::{Subcommand, ValueEnum};
 use cuda_sim_tests::driver::Driver;
 
 use crate::kernels::Kernel;
-use crate::timing::Timing;
-use crate::{big_module, cuda, opencl};
+use crate::{big_module, cuda, opencl, operations};
 
 #[derive(Subcommand)]
 pub enum Job {
@@ -22,6 +21,8 @@ pub enum Job {
     Opencl { kernel: Kernel },
     #[command(hide = true)]
     Overhead { part: Overhead },
+    #[command(hide = true)]
+    Operations { parts: Vec<String> },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -32,8 +33,10 @@ pub enum Overhead {
 }
 
 impl Job {
-    pub fn run(self, library: &Path, runs: u32) -> Result<Timing> {
-        match self {
+    /// Does the job, and prints what it measured.
+    pub fn run(self, library: &Path, runs: u32) -> Result<()> {
+        let timing = match self {
+            Self::Operations { parts } => return operations::measure::run(library, &parts, runs),
             Self::Cuda { kernel } => cuda::time_kernel(library, kernel, runs),
             Self::Debug { kernel } => cuda::time_debug_build(library, kernel),
             Self::Opencl { kernel } => opencl::time_kernel(kernel, runs),
@@ -44,20 +47,24 @@ impl Job {
                 }
                 Overhead::Decompression => big_module::time_decompression(&big_module::fatbin()?),
             },
-        }
+        };
+        println!("{}", timing?);
+        Ok(())
     }
 
     /// A command that runs this job in a new process, which prints its timing.
     pub fn command(&self, library: &Path, runs: u32) -> Result<Command> {
-        let (job, subject) = match self {
-            Self::Cuda { kernel } => ("cuda", Some(kernel.name.into())),
-            Self::Debug { kernel } => ("debug", Some(kernel.name.into())),
-            Self::Opencl { kernel } => ("opencl", Some(kernel.name.into())),
-            Self::Overhead { part } => ("overhead", part.to_possible_value()),
-        };
         let mut command = Command::new(env::current_exe()?);
-        command.arg("--library").arg(library).args(["--runs", &runs.to_string(), job]);
-        command.args(subject.as_ref().map(|value| value.get_name()));
+        command.arg("--library").arg(library).args(["--runs", &runs.to_string()]);
+        match self {
+            Self::Cuda { kernel } => command.args(["cuda", kernel.name]),
+            Self::Debug { kernel } => command.args(["debug", kernel.name]),
+            Self::Opencl { kernel } => command.args(["opencl", kernel.name]),
+            Self::Overhead { part } => {
+                command.arg("overhead").args(part.to_possible_value().as_ref().map(|value| value.get_name()))
+            }
+            Self::Operations { parts } => command.args(["operations", "--"]).args(parts),
+        };
         Ok(command)
     }
 }

@@ -101,22 +101,22 @@ __kernel void blelloch_scan(__global const int *in, __global int *out) {
 
 // Strided shared memory: Stockham's radix-2 FFT of 2 * BLOCK points.
 __kernel void fft(__global const float2 *twiddles, __global const float2 *in, __global float2 *out) {
-    __local float2 points[2 * BLOCK];
-    int t = get_local_id(0), base = get_group_id(0) * 2 * BLOCK;
-    points[t] = in[base + t];
-    points[t + BLOCK] = in[base + t + BLOCK];
+    __local float2 points[2][2 * BLOCK];
+    int t = get_local_id(0), base = get_group_id(0) * 2 * BLOCK, from = 0;
+    points[from][t] = in[base + t];
+    points[from][t + BLOCK] = in[base + t + BLOCK];
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int span = 1, step = BLOCK; span <= BLOCK; span *= 2, step /= 2) {
         int k = t & (span - 1);
-        float2 w = twiddles[k * step], a = points[t], b = points[t + BLOCK];
+        float2 w = twiddles[k * step], a = points[from][t], b = points[from][t + BLOCK];
         float re = b.x * w.x - b.y * w.y, im = b.x * w.y + b.y * w.x;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        points[2 * t - k] = (float2)(a.x + re, a.y + im);
-        points[2 * t - k + span] = (float2)(a.x - re, a.y - im);
+        points[1 - from][2 * t - k] = (float2)(a.x + re, a.y + im);
+        points[1 - from][2 * t - k + span] = (float2)(a.x - re, a.y - im);
+        from = 1 - from;
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    out[base + t] = points[t];
-    out[base + t + BLOCK] = points[t + BLOCK];
+    out[base + t] = points[from][t];
+    out[base + t + BLOCK] = points[from][t + BLOCK];
 }
 
 #define LETTERS 64

@@ -102,22 +102,22 @@ extern "C" __global__ void blelloch_scan(const int *in, int *out) {
 
 // Strided shared memory: Stockham's radix-2 FFT of 2 * BLOCK points.
 extern "C" __global__ void fft(const float2 *twiddles, const float2 *in, float2 *out) {
-    __shared__ float2 points[2 * BLOCK];
-    int t = threadIdx.x, base = blockIdx.x * 2 * BLOCK;
-    points[t] = in[base + t];
-    points[t + BLOCK] = in[base + t + BLOCK];
+    __shared__ float2 points[2][2 * BLOCK];
+    int t = threadIdx.x, base = blockIdx.x * 2 * BLOCK, from = 0;
+    points[from][t] = in[base + t];
+    points[from][t + BLOCK] = in[base + t + BLOCK];
     __syncthreads();
     for (int span = 1, step = BLOCK; span <= BLOCK; span *= 2, step /= 2) {
         int k = t & (span - 1);
-        float2 w = twiddles[k * step], a = points[t], b = points[t + BLOCK];
+        float2 w = twiddles[k * step], a = points[from][t], b = points[from][t + BLOCK];
         float re = b.x * w.x - b.y * w.y, im = b.x * w.y + b.y * w.x;
-        __syncthreads();
-        points[2 * t - k] = make_float2(a.x + re, a.y + im);
-        points[2 * t - k + span] = make_float2(a.x - re, a.y - im);
+        points[1 - from][2 * t - k] = make_float2(a.x + re, a.y + im);
+        points[1 - from][2 * t - k + span] = make_float2(a.x - re, a.y - im);
+        from = 1 - from;
         __syncthreads();
     }
-    out[base + t] = points[t];
-    out[base + t + BLOCK] = points[t + BLOCK];
+    out[base + t] = points[from][t];
+    out[base + t + BLOCK] = points[from][t + BLOCK];
 }
 
 #define LETTERS 64

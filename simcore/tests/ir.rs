@@ -22,7 +22,10 @@ fn tests_dir() -> PathBuf {
 }
 
 fn round_trip(kernel: &Kernel) -> Result<()> {
-    ensure!(kernel.to_string().parse::<Kernel>()? == kernel.clone().renumbered(), "it parses to another kernel");
+    ensure!(
+        kernel.to_string().parse::<Kernel>()? == kernel.clone().renumbered(),
+        "it parses to another kernel"
+    );
     Ok(())
 }
 
@@ -93,7 +96,9 @@ fn compiled_programs() -> Result<()> {
 #[ignore = "it takes the files that CUDA_SIM_TEST_FILES names"]
 fn binaries() -> Result<()> {
     let mut count = 0;
-    for path in env::split_paths(&env::var_os("CUDA_SIM_TEST_FILES").context("CUDA_SIM_TEST_FILES is not set")?) {
+    for path in
+        env::split_paths(&env::var_os("CUDA_SIM_TEST_FILES").context("CUDA_SIM_TEST_FILES is not set")?)
+    {
         let bytes = fs::read(&path)?;
         let Ok(modules) = fatbin::modules(&bytes) else { continue };
         let check = |module: &fatbin::Module<'_>| {

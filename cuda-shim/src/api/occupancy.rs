@@ -38,7 +38,7 @@ pub fn active_blocks_with_flags(
 ) -> Result {
     let (profile, footprint) = footprint(function, flags)?;
     require(threads > 0)?;
-    blocks.set(Gpu(&profile).occupancy(&footprint, threads as u32, shared_bytes))
+    blocks.set(Gpu(profile).occupancy(&footprint, threads as u32, shared_bytes))
 }
 
 pub unsafe fn best_block_size(
@@ -69,7 +69,7 @@ pub unsafe fn best_block_size_with_flags(
     let most_threads = if most_threads == 0 { u32::MAX } else { most_threads as u32 };
     // SAFETY: the program gave this function to be called with block sizes.
     let shared_bytes = |threads| shared_bytes_of.map_or(shared_bytes, |of| unsafe { of(threads as i32) });
-    let best = Gpu(&profile).best_block_size(&footprint, most_threads, shared_bytes);
+    let best = Gpu(profile).best_block_size(&footprint, most_threads, shared_bytes);
     threads.set(best.0)?;
     blocks.set(best.1)
 }
@@ -77,7 +77,7 @@ pub unsafe fn best_block_size_with_flags(
 pub fn available_shared(bytes: Out<u64>, function: Handle<Function>, blocks: i32, threads: i32) -> Result {
     let (profile, footprint) = footprint(function, 0)?;
     require(blocks > 0 && threads > 0)?;
-    let available = Gpu(&profile).available_dynamic_shared(&footprint, threads as u32, blocks as u32);
+    let available = Gpu(profile).available_dynamic_shared(&footprint, threads as u32, blocks as u32);
     bytes.set(available.ok_or(Error::INVALID_VALUE)?)
 }
 
@@ -91,9 +91,9 @@ pub unsafe fn active_clusters(clusters: Out<u32>, function: Handle<Function>, co
     machine_code::count_for_occupancy(function.kernel()?, profile);
     let footprint = settings.footprint(info, profile);
     let shape = launch.cluster.or(footprint.cluster).ok_or(Error::INVALID_CLUSTER_SIZE)?;
-    Gpu(&profile).check_cluster(info, &footprint, Some(shape))?;
+    Gpu(profile).check_cluster(info, &footprint, Some(shape))?;
     let threads = launch.block.volume().try_into().unwrap_or(u32::MAX);
-    let each = Gpu(&profile).occupancy(&footprint, threads, launch.dynamic_shared_bytes.into());
+    let each = Gpu(profile).occupancy(&footprint, threads, launch.dynamic_shared_bytes.into());
     clusters.set(each * profile.limit(Attribute::MultiprocessorCount) / shape.volume() as u32)
 }
 
@@ -105,6 +105,6 @@ pub unsafe fn largest_cluster(blocks: Out<u32>, function: Handle<Function>, conf
     blocks.set(
         footprint
             .cluster
-            .map_or(Gpu(&profile).most_cluster_blocks(info, &footprint), |shape| shape.volume() as u32),
+            .map_or(Gpu(profile).most_cluster_blocks(info, &footprint), |shape| shape.volume() as u32),
     )
 }

@@ -32,7 +32,7 @@ fn each_fault_is_named() {
         ("@%r3 trap; exit", "its guard is no predicate"),
         ("%launch.r3 = add.u32 1, 2; exit", "it writes a uniform register"),
         ("%r3 = add.u32 %block.r4, 2; exit", "a uniform register that is not set"),
-        ("%r3 = ld.global.element=4.count=1 %d4, %d5; exit", "its base is not uniform"),
+        ("%r3 = ld.global.element=4.count=1.weak %d4, %d5; exit", "its base is not uniform"),
         ("barrier.sync 0, 0; exit", "just before `sync`"),
         ("sync b0", "follows nothing that waits"),
         ("branch @%r3, b0, b0", "the wrong class"),

@@ -4,6 +4,7 @@
 //! no mask. Other registers are written under the mask, so each lane can have its own use of their storage.
 
 use ir::{Block, Class, Kernel, Reg, Registers, Terminator};
+use rustc_hash::FxHashMap;
 
 use crate::calls::CallGraph;
 use crate::liveness::live_out;
@@ -193,15 +194,19 @@ impl Allocator<'_> {
     /// Places the registers that outlive a block by a linear scan over the blocks. Returns them, and how many
     /// positions they take.
     fn place_lasting(&mut self, blocks: &[Block], live_out: &[Vec<Reg>]) -> (Vec<Reg>, ByClass<u32>) {
-        let mut lasting = Vec::new();
+        let (mut lasting, mut first_blocks) = (Vec::new(), FxHashMap::default());
         for (number, block) in blocks.iter().enumerate() {
             // Other blocks run while lanes are parked with their operands.
             let waiting = block.insts.last().filter(|_| matches!(block.terminator, Terminator::Sync(_)));
             let operands = waiting.into_iter().flat_map(|inst| inst.src.iter().chain(&inst.dst));
-            for &reg in live_out[number]
+            // A temporary belongs to one block. A register that is spilled around a call is named in two.
+            let named = block.writes().filter(|&reg| *first_blocks.entry(reg).or_insert(number) != number);
+            for reg in live_out[number]
                 .iter()
                 .chain(operands)
-                .filter(|&&reg| !self.registers.scope(reg).is_permanent())
+                .copied()
+                .chain(named)
+                .filter(|&reg| !self.registers.scope(reg).is_permanent())
             {
                 let extent = self.extents[reg.index()].get_or_insert_with(|| {
                     lasting.push(reg);

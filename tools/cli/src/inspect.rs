@@ -16,8 +16,6 @@ use simcore::device::Profile;
 use simcore::memory::{Memory, Owner};
 use simcore::module::{Image, KernelInfo, Module, demangle};
 
-
-
 const JSON_VERSION: u32 = 1;
 /// A pipe or device has no size to go by.
 const MOST_STREAMED_BYTES: u64 = 256 << 20;
@@ -191,7 +189,8 @@ fn print_ir(inputs: &[Input<'_>], profile: &Profile, out: &mut impl Write) -> Re
             eprintln!("cuda-sim: error: module {index}: {problem}");
             all_lowered = false;
         };
-        let Ok(image) = input.link(profile.architecture()).inspect_err(|problem| complain(&problem.message)) else {
+        let Ok(image) = input.link(profile.architecture()).inspect_err(|problem| complain(&problem.message))
+        else {
             continue;
         };
         let module = Module::new(Arc::new(image), Arc::clone(&memory), Owner::default());

@@ -77,7 +77,10 @@ fn command() -> Command {
                 .arg(file)
                 .arg(flag("json", "Print the list as JSON"))
                 .arg(flag("ptx", "Print the PTX that would run").conflicts_with("json"))
-.arg(flag("ir", "Print the intermediate representation that would run").conflicts_with_all(["json", "ptx"]))
+                .arg(
+                    flag("ir", "Print the intermediate representation that would run")
+                        .conflicts_with_all(["json", "ptx"]),
+                )
                 .args(SPECS.iter().filter(|spec| spec.name == "gpu").map(option)),
             traces::command(),
             replay::command().args(SPECS.iter().map(option)).after_help(variables),
@@ -135,8 +138,12 @@ fn execute(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
         }
         "env" => environment::print(&environment::complete(given, &options)?).map(|()| ExitCode::SUCCESS),
         _ => {
-            let flags = [("json", inspect::Format::Json), ("ptx", inspect::Format::Ptx), ("ir", inspect::Format::Ir)];
-            let format = flags.into_iter().find(|flag| matches.get_flag(flag.0)).map_or(inspect::Format::Text, |flag| flag.1);
+            let flags =
+                [("json", inspect::Format::Json), ("ptx", inspect::Format::Ptx), ("ir", inspect::Format::Ir)];
+            let format = flags
+                .into_iter()
+                .find(|flag| matches.get_flag(flag.0))
+                .map_or(inspect::Format::Text, |flag| flag.1);
             let file: &PathBuf = matches.get_one("file").expect("the file is required");
             inspect::inspect(file, format, &options.profile())
         }

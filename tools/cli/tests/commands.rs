@@ -151,7 +151,7 @@ fn inspect_prints_the_ir_of_the_kernels_that_can_run() {
     let text = expect(&mut cuda_sim(&["inspect", "--ir", &scratch_file("put.ptx", ptx)]), 0, "");
     assert!(text.starts_with("kernel put") && text.contains("st.global.u32 [p], t;"), "{text}");
     assert!(text.lines().any(|line| line.starts_with("    st.global") && line.contains("%tid.x")), "{text}");
-    expect(&mut cuda_sim(&["inspect", "--ir", &APP_WITHOUT_PTX]), 1, "module 0");
+    expect(&mut cuda_sim(&["inspect", "--ir", &APP_WITHOUT_PTX]), 1, "there is no PTX");
 }
 
 #[test]

@@ -236,6 +236,9 @@ operations! {
             [F32] -> F32, Computes, Cost::arithmetic(F32, 0) => approximate::sin();
         Cos "cos",
             [F32] -> F32, Computes, Cost::arithmetic(F32, 0) => approximate::cos();
+        /// `sin.2pi` and `cos.2pi`.
+        SineOfCycles "sin_2pi" { cosine: bool },
+            [F32] -> F32, Computes, Cost::arithmetic(F32, 0) => approximate::sine_of_cycles(cosine);
 
         /// If it is `unordered`, it holds where an operand is NaN.
         Compare "compare" { relation: Relation, unordered: bool, ty: Type }

@@ -49,6 +49,12 @@ pub fn cos<B: Binder>() -> B::Output {
     B::per_lane(|x: f32| canonical(libm::cosf(x)))
 }
 
+/// The sine or the cosine of an angle in cycles. Taking off whole cycles is exact.
+pub fn sine_of_cycles<B: Binder>(cosine: bool) -> B::Output {
+    let function = if cosine { libm::cos } else { libm::sin };
+    B::per_lane(move |x: f32| canonical(function(f64::from(x % 1.0) * std::f64::consts::TAU) as f32))
+}
+
 /// The Taylor series of 2^f, which is good to 2^-27 for |f| <= 1/2.
 pub const EXP2_TERMS: [f32; 8] = {
     let (mut terms, mut term, mut index) = ([1.0; 8], 1.0, 1);

@@ -113,6 +113,7 @@ pub fn approximate(d: &mut Decoder) -> Result<Cost> {
         ("ex2", _) => Pure::Ex2 { ty, ftz: ftz && ty.is_half() },
         ("tanh", _) => Pure::Tanh { ty, ftz: ftz && ty.is_half() },
         ("lg2", Type::F32) => Pure::Lg2,
+        (opcode @ ("sin" | "cos"), _) if d.flag("2pi") => Pure::SineOfCycles { cosine: opcode == "cos" },
         ("sin", Type::F32) => Pure::Sin,
         ("cos", Type::F32) => Pure::Cos,
         _ => return Err(d.unsupported()),

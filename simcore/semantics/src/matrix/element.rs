@@ -78,18 +78,18 @@ impl Lines {
 
 /// A binary format with a sign, in the bits of a container from `padding` up.
 #[derive(Clone, Copy)]
-struct Format {
-    padding: u32,
-    exponent_bits: u32,
-    fraction_bits: u32,
+pub struct Format {
+    pub padding: u32,
+    pub exponent_bits: u32,
+    pub fraction_bits: u32,
     /// The least magnitudes that are not finite, and that are NaN.
-    special: u32,
+    pub special: u32,
     nan: u32,
     signed: bool,
 }
 
 #[inline(always)]
-fn format(element: Element) -> Option<Format> {
+pub fn format(element: Element) -> Option<Format> {
     let (padding, exponent_bits, fraction_bits, special, nan) = match element {
         Element::F16 => (0, 5, 10, 0x7c00, 0x7c01),
         Element::Bf16 => (0, 8, 7, 0x7f80, 0x7f81),
@@ -107,7 +107,7 @@ fn format(element: Element) -> Option<Format> {
 
 impl Format {
     #[inline(always)]
-    fn bias(self) -> i32 {
+    pub fn bias(self) -> i32 {
         (1 << (self.exponent_bits - 1)) - 1
     }
 

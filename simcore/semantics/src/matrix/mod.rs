@@ -3,11 +3,19 @@
 mod element;
 mod inner;
 mod sum;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
+#[cfg(target_arch = "x86_64")]
+pub mod vector;
+#[cfg(target_arch = "x86_64")]
+mod vector_sum;
 
 pub use element::{ABSENT, Lines, Strip, narrow, widen};
 use ir::Rounding;
 use rustc_apfloat::Float;
 pub use sum::{Adder, Square, count_bits};
+#[cfg(target_arch = "x86_64")]
+pub use vector_sum::{Planes, VectorAdder};
 
 use crate::float::propagate;
 use crate::rounding::Mode;

@@ -15,7 +15,7 @@ use crate::rounding::power_of_two;
 pub type Square<T> = [T; 64];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Method {
+pub enum Method {
     /// Each block's result is the next one's accumulator.
     Blocks,
     /// A unit that has only f16 adds fp8 as one block of the even pairs and one of the odd, and then adds C, rounding
@@ -26,17 +26,17 @@ enum Method {
 }
 
 pub struct Adder {
-    method: Method,
+    pub(super) method: Method,
     /// The lines in the order that they are added, and the most of them in a block or a group.
     order: Vec<u8>,
-    block: usize,
+    pub(super) block: usize,
     /// The bits kept below the largest exponent.
-    fraction_bits: i32,
+    pub(super) fraction_bits: i32,
     /// Terms are aligned to at least this exponent.
-    floor: i32,
+    pub(super) floor: i32,
     /// Whether sums go to the nearest f16. Otherwise they are truncated to the bits of an f32 that are in `mask`.
-    half: bool,
-    mask: u32,
+    pub(super) half: bool,
+    pub(super) mask: u32,
 }
 
 const NAN: u32 = 0x7fff_ffff;
@@ -65,10 +65,10 @@ impl Adder {
             _ => {}
         }
         let (half, is_short) = (accumulator == Accumulator::F16, fraction_bits < 23);
-        let (mut order, spread): (Vec<u8>, _) = ((0..k as u8).collect(), usize::from(sparse));
-        let mut block = (block_bits / element.bits()) << spread;
+        let (mut order, sparse_shift): (Vec<u8>, _) = ((0..k as u8).collect(), usize::from(sparse));
+        let mut block = (block_bits / element.bits()) << sparse_shift;
         if method == Method::Interleaved {
-            order.sort_by_key(|line| line >> spread & 2);
+            order.sort_by_key(|line| line >> sparse_shift & 2);
             block = k / 2;
         }
         Self {

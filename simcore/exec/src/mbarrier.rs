@@ -1,4 +1,4 @@
-//! Barriers in shared memory (manual, 9.7.13.15 and 17).
+//! Implements barriers in shared memory (manual, 9.7.13.15 and 17).
 
 use ir::{Pointer, Use};
 use semantics::mbarrier::{Change, MAX_COUNT, Object};
@@ -19,11 +19,11 @@ fn write(thread: &mut Thread, address: Address, object: Object) -> Flow {
     Ok(())
 }
 
-fn tell(thread: &mut Thread, address: Address, usage: MbarrierUse) {
+fn log_use(thread: &mut Thread, address: Address, usage: MbarrierUse) {
     thread.log(Event::Mbarrier(address.generic, usage));
 }
 
-/// Returns the state before.
+/// Changes the barrier, and returns its state before the change.
 fn change(thread: &mut Thread, address: Address, change: Change) -> Flow<u64> {
     let mut state = read(thread, address)?;
     // An arrival for the next phase needs this one to have ended.
@@ -33,7 +33,7 @@ fn change(thread: &mut Thread, address: Address, change: Change) -> Flow<u64> {
     match Object::decode(state).changed(change) {
         Ok(object) => {
             if object.odd_phase != Object::decode(state).odd_phase {
-                tell(thread, address, MbarrierUse::EndPhase);
+                log_use(thread, address, MbarrierUse::EndPhase);
             }
             write(thread, address, object).map(|()| state)
         }
@@ -43,7 +43,7 @@ fn change(thread: &mut Thread, address: Address, change: Change) -> Flow<u64> {
 
 /// Tells the barrier that a copy has moved its bytes.
 pub fn complete(thread: &mut Thread, address: Address, bytes: usize) -> Flow<u64> {
-    tell(thread, address, MbarrierUse::Signal);
+    log_use(thread, address, MbarrierUse::Signal);
     change(thread, address, Change { transactions: -(bytes as i64), ..Change::default() })
 }
 
@@ -74,7 +74,7 @@ pub fn arrive(barrier: Pointer, expects: bool, drops: bool) -> Box<dyn Handler> 
     each_thread(move |thread, sources| {
         let (arrivals, transactions) = if expects { (1, sources[1] as i64) } else { (sources[1] as i64, 0) };
         let dropped = if drops { arrivals } else { 0 };
-        tell(thread, Address::of(barrier, sources[0]), MbarrierUse::Arrive);
+        log_use(thread, Address::of(barrier, sources[0]), MbarrierUse::Arrive);
         change(thread, Address::of(barrier, sources[0]), Change { arrivals, dropped, transactions })
     })
 }
@@ -88,7 +88,7 @@ pub fn arrive_after_copies(barrier: Pointer, noinc: bool) -> Box<dyn Handler> {
         let copies = thread.copies_so_far();
         let arrive = move |thread: &mut Thread| {
             copies(thread)?;
-            tell(thread, address, MbarrierUse::ArriveAfterCopies);
+            log_use(thread, address, MbarrierUse::ArriveAfterCopies);
             change(thread, address, Change { arrivals: 1, ..Change::default() }).map(drop)
         };
         thread.before_barrier(address, arrive).map(|()| 0)
@@ -116,7 +116,7 @@ pub fn test(barrier: Pointer) -> Box<dyn Handler> {
         let done = has_ended(thread)? || thread.finish_for(address)? && has_ended(thread)?;
         // A wait that ends is no sign of spinning, however often it recurs.
         if done {
-            tell(thread, address, MbarrierUse::Pass)
+            log_use(thread, address, MbarrierUse::Pass)
         } else {
             thread.poll(address, 0)
         }

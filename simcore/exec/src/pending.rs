@@ -1,44 +1,92 @@
-//! The asynchronous work of a cluster that has been issued and not waited for.
+//! Keeps the asynchronous work of a cluster that has been issued and not waited for.
 //!
 //! It is done as late as the manual allows, at its wait, so that a missing wait gives a wrong result. An observer is
 //! told of a copy when it is issued, and reports a missing wait itself.
+//!
+//! Each thread commits and waits for its own groups, but the threads of a warp nearly always do so together. So a queue
+//! is a warp's, and one entry stands for all the lanes that issued an instruction.
 
 use std::collections::VecDeque;
 
-use ir::{Groups, Origin, RANK_SHIFT, Space, Use};
+use ir::{Groups, Origin, RANK_SHIFT, WARP, Words};
 
-use super::context::{Context, Flow};
+use super::context::{Context, Flow, Warp};
+use super::copy::WarpCopy;
+use super::matrix::Watch;
+use super::simd::{Isa, Portable};
 use super::thread::{Address, Thread};
 
-const MOST_THREADS: usize = 1024;
+const MOST_WARPS: usize = 32;
 
 pub trait Work: FnOnce(&mut Thread<'_, '_>) -> Flow + Send + 'static {}
 
 impl<F: FnOnce(&mut Thread<'_, '_>) -> Flow + Send + 'static> Work for F {}
 
-enum Action {
-    /// `cp.async` is too frequent for an allocation each time.
-    Copy {
-        to: u64,
-        from: u64,
-        read: u8,
-        size: u8,
-    },
-    Other(Box<dyn Work>),
+/// The work that one kind of [`Groups`] holds.
+pub trait Deferred: Sized {
+    fn queue(queues: &mut Queues) -> &mut Queue<Self>;
+
+    /// Does the work of the warp's active lanes. No lane is asked twice.
+    ///
+    /// # Safety
+    /// The CPU has `I`.
+    unsafe fn finish<I: Isa>(&mut self, context: &mut Context<'_>, warp: &Warp, origin: Origin) -> Flow;
 }
 
-struct Operation {
-    action: Action,
+/// A bulk copy, which is one thread's. It is `None` once it is done.
+type BulkCopy = Option<Box<dyn Work>>;
+
+impl Deferred for BulkCopy {
+    fn queue(queues: &mut Queues) -> &mut Queue<Self> {
+        &mut queues.bulk_copies
+    }
+
+    unsafe fn finish<I: Isa>(&mut self, context: &mut Context<'_>, warp: &Warp, origin: Origin) -> Flow {
+        self.take().map_or(Ok(()), |work| {
+            work(&mut Thread { context, index: warp.thread(warp.first_lane()), origin })
+        })
+    }
+}
+
+struct Entry<T> {
+    /// The lanes whose work is not done yet.
+    lanes: u32,
+    /// The number of the group that it has in each lane.
+    groups: Words,
+    /// How many entries the queue was given before this one.
+    number: u64,
     origin: Origin,
+    work: T,
 }
 
+pub struct Queue<T> {
+    entries: VecDeque<Entry<T>>,
+    issued: u64,
+    /// How many groups each lane has committed. The counts wrap around.
+    committed: Words,
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self { entries: VecDeque::new(), issued: 0, committed: [0; WARP] }
+    }
+}
+
+/// A warp's queue for each kind of [`Groups`].
 #[derive(Default)]
-struct Queue {
-    /// Each has the number of its group.
-    operations: VecDeque<(u64, Operation)>,
-    /// How many operations have left the queue.
-    done: u64,
-    committed: u64,
+pub struct Queues {
+    pub copies: Queue<WarpCopy>,
+    bulk_copies: Queue<BulkCopy>,
+    pub products: Queue<Watch>,
+}
+
+/// Says which of a lane's work is to be done.
+#[derive(Clone, Copy)]
+enum Due {
+    /// It is that of the committed groups, except for so many of the newest.
+    Committed { newest_left: u32 },
+    /// It is that of the entries before this number, whether or not they are committed.
+    IssuedBefore(u64),
 }
 
 /// An operation whose end an mbarrier tracks.
@@ -47,13 +95,14 @@ struct Tracked {
     barrier: u32,
     rank: u32,
     thread: u32,
-    operation: Operation,
+    origin: Origin,
+    work: Box<dyn Work>,
 }
 
 #[derive(Default)]
 pub struct Pending {
-    /// By the rank of a block, and then by thread and by [`Groups`].
-    queues: Vec<Vec<[Queue; 3]>>,
+    /// These are indexed by the rank of a block, and then by warp.
+    queues: Vec<Vec<Queues>>,
     tracked: Vec<Tracked>,
 }
 
@@ -62,105 +111,49 @@ impl Pending {
     pub fn was_never_used(&self) -> bool {
         self.queues.is_empty() && self.tracked.is_empty()
     }
-}
 
-impl Operation {
-    fn run(self, context: &mut Context<'_>, thread: u32) -> Flow {
-        let thread = &mut Thread { context, index: thread, origin: self.origin };
-        let result = match self.action {
-            Action::Other(work) => work(thread),
-            Action::Copy { to, from, read, size } => {
-                let (to, from) = (
-                    Address { space: Space::Shared, generic: to },
-                    Address { space: Space::Global, generic: from },
-                );
-                thread.copy_now(to, from, read.into(), size.into())
-            }
-        };
-        result.map_err(|mut trap| {
-            trap.origin.get_or_insert(self.origin);
-            trap
-        })
+    #[cold]
+    fn grow(&mut self, rank: usize, warp: usize) {
+        self.queues.resize_with(self.queues.len().max(rank + 1), Vec::new);
+        self.queues[rank].resize_with(warp + 1, Queues::default);
     }
 }
 
+/// Makes a fault name the instruction that issued the work, and not the wait.
+#[inline(always)]
+fn issued_at(origin: Origin, result: Flow) -> Flow {
+    result.map_err(|mut trap| {
+        trap.origin.get_or_insert(origin);
+        trap
+    })
+}
+
 impl Thread<'_, '_> {
-    /// Whether copies are done at their waits, and not at once.
+    /// Tells whether copies are done at their waits, and not at once.
     pub fn defers_copies(&self) -> bool {
         self.context.events.is_none()
     }
 
-    fn groups(&mut self, groups: Groups) -> &mut Queue {
-        let (rank, thread) = (self.context.rank as usize, self.index as usize % MOST_THREADS);
-        let blocks = &mut self.context.pending.queues;
-        blocks.resize_with(blocks.len().max(rank + 1), Vec::new);
-        let threads = &mut blocks[rank];
-        threads.resize_with(threads.len().max(thread + 1), Default::default);
-        &mut threads[thread][groups as usize]
+    /// Returns the thread's warp, with only its own lane active. It gives no access to registers.
+    fn alone(&self) -> Warp {
+        Warp { frame: 0, lanes: 1 << (self.index % WARP as u32), index: self.index / WARP as u32 }
     }
 
-    fn enqueue(&mut self, groups: Groups, action: Action) {
-        let origin = self.origin;
-        let queue = self.groups(groups);
-        queue.operations.push_back((queue.committed, Operation { action, origin }));
-    }
-
-    fn copy_now(&mut self, to: Address, from: Address, read: usize, size: usize) -> Flow {
-        let source = self.span(from, read, size, Use::Read)?;
-        let target = self.span(to, size, size, Use::Write)?;
-        self.copy(target, source);
-        Ok(())
-    }
-
-    /// `cp.async`: copies `read` bytes, and clears the rest of `size`, which is at most 16.
-    pub fn copy_later(&mut self, to: Address, from: Address, read: usize, size: usize) -> Flow {
+    /// Adds work to the thread's current group of bulk copies.
+    pub fn defer_bulk_copy(&mut self, work: impl Work) -> Flow {
         if !self.defers_copies() {
-            return self.copy_now(to, from, read, size);
-        }
-        self.span(from, read, size, Use::Read)?;
-        self.span(to, size, size, Use::Write)?.spoil(0..size);
-        self.enqueue(
-            Groups::Copies,
-            Action::Copy { to: to.generic, from: from.generic, read: read as u8, size: size as u8 },
-        );
-        Ok(())
-    }
-
-    /// Adds work to the thread's open group.
-    pub fn later(&mut self, groups: Groups, work: impl Work) -> Flow {
-        if groups != Groups::Products && !self.defers_copies() {
             return work(self);
         }
-        self.enqueue(groups, Action::Other(Box::new(work)));
+        self.context.defer::<BulkCopy>(&self.alone(), self.origin, Some(Box::new(work)));
         Ok(())
     }
 
-    pub fn commit(&mut self, groups: Groups) {
-        self.groups(groups).committed += 1;
-    }
-
-    fn finish_while(&mut self, groups: Groups, is_due: impl Fn(&Queue, u64) -> bool) -> Flow {
-        loop {
-            let queue = self.groups(groups);
-            if !queue.operations.front().is_some_and(|&(group, _)| is_due(queue, group)) {
-                return Ok(());
-            }
-            queue.done += 1;
-            let (_, operation) = queue.operations.pop_front().expect("it has a front");
-            operation.run(self.context, self.index)?;
-        }
-    }
-
-    /// Does the work of all committed groups but the newest.
-    pub fn wait(&mut self, groups: Groups, newest_left: u64) -> Flow {
-        self.finish_while(groups, |queue, group| queue.committed - group > newest_left)
-    }
-
-    /// Work that does the thread's `cp.async` operations so far, whether or not they are committed.
+    /// Returns work that does the thread's `cp.async` operations so far, whether or not they are committed.
     pub fn copies_so_far(&mut self) -> impl Work + use<> {
-        let queue = self.groups(Groups::Copies);
-        let issued = queue.done + queue.operations.len() as u64;
-        move |thread: &mut Thread| thread.finish_while(Groups::Copies, |queue, _| queue.done < issued)
+        let warp = self.alone();
+        let due = Due::IssuedBefore(self.context.queues(&warp).copies.issued);
+        // SAFETY: every CPU runs the portable code.
+        move |thread: &mut Thread| unsafe { thread.context.finish::<Portable, WarpCopy>(&warp, due) }
     }
 
     fn barrier_key(&self, barrier: Address) -> u32 {
@@ -174,15 +167,13 @@ impl Thread<'_, '_> {
             return work(self);
         }
         self.shared_object(barrier, 8, 8)?;
-        let (barrier, operation) = (
-            self.barrier_key(barrier),
-            Operation { action: Action::Other(Box::new(work)), origin: self.origin },
-        );
+        let (barrier, rank, work) = (self.barrier_key(barrier), self.context.rank, Box::new(work));
         self.context.pending.tracked.push(Tracked {
             barrier,
-            rank: self.context.rank,
+            rank,
             thread: self.index,
-            operation,
+            origin: self.origin,
+            work,
         });
         self.advance();
         Ok(())
@@ -196,10 +187,115 @@ impl Thread<'_, '_> {
 }
 
 impl Context<'_> {
+    #[inline(always)]
+    fn queues(&mut self, warp: &Warp) -> &mut Queues {
+        let (rank, warp) = (self.rank as usize, warp.index as usize % MOST_WARPS);
+        if self.pending.queues.get(rank).is_none_or(|warps| warp >= warps.len()) {
+            self.pending.grow(rank, warp);
+        }
+        &mut self.pending.queues[rank][warp]
+    }
+
+    /// Adds work to the current group of each active lane.
+    #[inline(always)]
+    pub(super) fn defer<T: Deferred>(&mut self, warp: &Warp, origin: Origin, work: T) {
+        let queue = T::queue(self.queues(warp));
+        let (groups, number) = (queue.committed, queue.issued);
+        queue.issued += 1;
+        queue.entries.push_back(Entry { lanes: warp.lanes, groups, number, origin, work });
+    }
+
+    /// Closes the current group of each active lane.
+    #[inline(always)]
+    pub(super) fn commit(&mut self, groups: Groups, warp: &Warp) {
+        let queues = self.queues(warp);
+        let committed = match groups {
+            Groups::Copies => &mut queues.copies.committed,
+            Groups::BulkCopies => &mut queues.bulk_copies.committed,
+            Groups::Products => &mut queues.products.committed,
+        };
+        for (lane, count) in committed.iter_mut().enumerate() {
+            *count = count.wrapping_add(warp.lanes >> lane & 1);
+        }
+    }
+
+    /// Does the work of all the committed groups of each active lane but the newest.
+    ///
+    /// # Safety
+    /// The CPU has `I`.
+    #[inline(always)]
+    pub(super) unsafe fn wait<I: Isa>(&mut self, groups: Groups, warp: &Warp, newest_left: u32) -> Flow {
+        let due = Due::Committed { newest_left };
+        // SAFETY: the caller guarantees the instructions.
+        unsafe {
+            match groups {
+                Groups::Copies => self.finish::<I, WarpCopy>(warp, due),
+                Groups::BulkCopies => self.finish::<I, BulkCopy>(warp, due),
+                Groups::Products => self.finish::<I, Watch>(warp, due),
+            }
+        }
+    }
+
+    /// Does the due work of each active lane, in the order that it was issued.
+    ///
+    /// # Safety
+    /// The CPU has `I`.
+    #[inline(always)]
+    unsafe fn finish<I: Isa, T: Deferred>(&mut self, warp: &Warp, due: Due) -> Flow {
+        // The work needs the whole context, but never this queue. After a fault, nothing needs the entries.
+        let queue = T::queue(self.queues(warp));
+        let (mut entries, committed) = (std::mem::take(&mut queue.entries), queue.committed);
+        let (mut unfinished, mut emptied) = (warp.lanes, 0);
+        for entry in &mut entries {
+            let due_lanes = match due {
+                Due::IssuedBefore(number) => {
+                    if entry.number < number {
+                        u32::MAX
+                    } else {
+                        0
+                    }
+                }
+                Due::Committed { newest_left } => {
+                    let mut is_due = [0; WARP];
+                    for lane in 0..WARP {
+                        let age = committed[lane].wrapping_sub(entry.groups[lane]);
+                        is_due[lane] = if age > newest_left { u32::MAX } else { 0 };
+                    }
+                    // SAFETY: the caller guarantees the instructions.
+                    unsafe { I::pack(&is_due) }
+                }
+            };
+            // What follows a lane's first entry that is not due is not due either.
+            unfinished &= due_lanes | !entry.lanes;
+            let lanes = entry.lanes & unfinished;
+            if unfinished == 0 {
+                break;
+            } else if lanes != 0 {
+                entry.lanes &= !lanes;
+                emptied += usize::from(entry.lanes == 0);
+                // SAFETY: the caller guarantees the instructions.
+                issued_at(entry.origin, unsafe {
+                    entry.work.finish::<I>(self, &Warp { lanes, ..*warp }, entry.origin)
+                })?;
+            }
+        }
+        while entries.front().is_some_and(|entry| entry.lanes == 0) {
+            entries.pop_front();
+            emptied -= 1;
+        }
+        if emptied != 0 {
+            entries.retain(|entry| entry.lanes != 0);
+        }
+        T::queue(self.queues(warp)).entries = entries;
+        Ok(())
+    }
+
     fn finish_tracked(&mut self, is_due: impl Fn(&Tracked) -> bool) -> Flow<bool> {
         let due: Vec<Tracked> = self.pending.tracked.extract_if(.., |tracked| is_due(tracked)).collect();
         let had_work = !due.is_empty();
-        due.into_iter().try_for_each(|tracked| tracked.operation.run(self, tracked.thread))?;
+        for Tracked { thread, origin, work, .. } in due {
+            issued_at(origin, work(&mut Thread { context: self, index: thread, origin }))?;
+        }
         Ok(had_work)
     }
 
@@ -208,12 +304,13 @@ impl Context<'_> {
     pub(super) fn finish_pending(&mut self) -> Flow {
         let rank = self.rank;
         self.finish_tracked(|tracked| tracked.rank == rank || tracked.barrier >> RANK_SHIFT == rank)?;
-        let threads = self.pending.queues.get(rank as usize).map_or(0, Vec::len);
-        for index in 0..threads as u32 {
-            let mut thread = Thread { context: self, index, origin: Origin::default() };
-            thread.finish_while(Groups::BulkCopies, |_, _| true)?;
-            thread.groups(Groups::Copies).operations.clear();
-            thread.groups(Groups::Products).operations.clear();
+        let warps = self.pending.queues.get(rank as usize).map_or(0, Vec::len);
+        for index in 0..warps as u32 {
+            let warp = Warp { frame: 0, lanes: u32::MAX, index };
+            // SAFETY: every CPU runs the portable code.
+            unsafe { self.finish::<Portable, BulkCopy>(&warp, Due::IssuedBefore(u64::MAX))? };
+            self.queues(&warp).copies.entries.clear();
+            self.queues(&warp).products.entries.clear();
         }
         Ok(())
     }

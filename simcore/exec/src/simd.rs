@@ -41,14 +41,14 @@ impl Simd {
 macro_rules! x86_builds {
     ($avx2:ident, $avx512:ident, $(<$generic:ident: $bound:path>)? ($($parameter:tt)*) -> $result:ty $body:block) => {
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
         unsafe fn $avx2 $(<$generic: $bound>)? ($($parameter)*) -> $result {
             type I = $crate::simd::x86::Avx2;
             $body
         }
 
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
+        #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
         unsafe fn $avx512 $(<$generic: $bound>)? ($($parameter)*) -> $result {
             type I = $crate::simd::x86::Avx512;
             $body
@@ -64,6 +64,7 @@ pub(super) use x86_builds;
 #[expect(clippy::missing_safety_doc, reason = "all methods have the contract above")]
 pub trait Isa {
     const HAS_AVX2: bool;
+    const HAS_AVX512: bool = false;
 
     /// Has [`Handler`]'s contract.
     unsafe fn dispatch(
@@ -273,6 +274,7 @@ pub mod x86 {
 
     impl Isa for Avx512 {
         const HAS_AVX2: bool = true;
+        const HAS_AVX512: bool = true;
 
         dispatch_to!(avx512);
 

@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use ir::{Origin, Pointer, RANK_SHIFT, SHARED_WINDOW, Space, Use, WINDOW_BYTES, bits, is_in};
+use ir::{Class, Origin, Pointer, RANK_SHIFT, SHARED_WINDOW, Space, Use, WARP, WINDOW_BYTES, bits, is_in};
 use memory::junk;
 
 use super::atomic::Updater;
@@ -24,7 +24,7 @@ pub struct Address {
 }
 
 impl Address {
-    /// Where an operand points, for a thread whose register holds `base`.
+    /// Returns where an operand points, for a thread whose register holds `base`.
     #[inline]
     pub fn of(Pointer { space, offset, .. }: Pointer, base: u64) -> Self {
         let address = base.wrapping_add_signed(offset);
@@ -35,15 +35,39 @@ impl Address {
         Self { generic: self.generic.wrapping_add(bytes), ..self }
     }
 
-    /// The rank of the block that a shared address is in.
+    /// Returns the rank of the block that a shared address is in.
     pub fn rank(self) -> u32 {
         self.generic as u32 >> RANK_SHIFT
     }
 
-    /// The same place in the shared memory of another block of the cluster.
+    /// Returns the same place in the shared memory of another block of the cluster.
     pub fn in_block(self, rank: u32) -> Self {
         Self { generic: self.generic ^ u64::from((self.rank() ^ rank) << RANK_SHIFT), ..self }
     }
+}
+
+/// Returns [`Address::of`] for every lane of a register.
+///
+/// # Safety
+/// The register has the pointer's class.
+#[inline(always)]
+pub unsafe fn lane_addresses(pointer: Pointer, register: *const u8) -> [u64; WARP] {
+    let (window, mask) = pointer.space.window().map_or((0, u64::MAX), |window| (window, WINDOW_BYTES - 1));
+    let generic = |base: u64| window + (base.wrapping_add_signed(pointer.offset) & mask);
+    let mut addresses = [0; WARP];
+    // SAFETY: the caller guarantees the class.
+    unsafe {
+        if pointer.class == Class::Word {
+            for (address, &base) in addresses.iter_mut().zip(&*register.cast::<[u32; WARP]>()) {
+                *address = generic(base.into());
+            }
+        } else {
+            for (address, &base) in addresses.iter_mut().zip(&*register.cast::<[u64; WARP]>()) {
+                *address = generic(base);
+            }
+        }
+    }
+    addresses
 }
 
 /// Checked bytes of guest memory. Its methods panic past its end.
@@ -100,7 +124,7 @@ impl Span<'_> {
 
     /// Puts junk where an asynchronous copy may have written already, or may not.
     #[inline]
-    pub fn spoil(&self, bytes: Range<usize>) {
+    pub fn poison(&self, bytes: Range<usize>) {
         self.at(bytes.start, bytes.len());
         // SAFETY: `at` checked the range.
         unsafe { junk::write(self.host, bytes.start, bytes.len()) }
@@ -121,7 +145,7 @@ impl Span<'_> {
 pub struct Thread<'t, 'a> {
     pub(super) context: &'t mut Context<'a>,
     pub(super) index: u32,
-    /// The instruction that it is at.
+    /// The instruction that the thread is running.
     pub(super) origin: Origin,
 }
 
@@ -141,7 +165,7 @@ impl<'t> Thread<'t, '_> {
         self.object(address, len, align, usage)
     }
 
-    /// The span of an mbarrier or a tensor map, whose uses are no plain reads and writes to an observer.
+    /// Returns the span of an mbarrier or a tensor map, whose uses are no plain reads and writes to an observer.
     #[inline]
     pub fn object(&mut self, address: Address, len: usize, align: usize, usage: Use) -> Flow<Span<'t>> {
         let Address { space, generic } = address;
@@ -163,7 +187,7 @@ impl<'t> Thread<'t, '_> {
         Ok(address)
     }
 
-    /// For a target that may be a generic address, but must be in shared memory.
+    /// Returns the span of a target that may be a generic address, but must be in shared memory.
     pub fn shared_span(&mut self, address: Address, len: usize, align: usize) -> Flow<Span<'t>> {
         self.span(self.require_shared(address)?, len, align, Use::Write)
     }

@@ -1,4 +1,4 @@
-//! The handlers of matrix instructions. [`ir::matrix`] says what tiles and chunks are.
+//! Holds the handlers of matrix instructions. [`ir::matrix`] says what tiles and chunks are.
 //!
 //! Each handler reads all of a warp's sources before it writes a result, since the two may share storage.
 
@@ -6,9 +6,13 @@ mod descriptor;
 mod double;
 mod product;
 mod quads;
+mod sparse;
+mod tile;
 mod transfer;
+#[cfg(target_arch = "x86_64")]
+mod vector_product;
 
-pub use descriptor::watch_tiles;
+pub use descriptor::{Watch, watch_tiles};
 pub use double::double_product;
 use ir::{SHARED_WINDOW, Space, Use, Words, is_in};
 use passes::Slot;
@@ -24,37 +28,37 @@ use crate::fault::FaultKind;
 /// A row of a tile.
 type Row = [u8; 16];
 
-/// The manual leaves the result undefined unless all 32 lanes take part, so no result would be right.
+/// Faults for a partial warp. The manual leaves the result undefined unless all 32 lanes take part, so no result would be right.
 #[inline(always)]
 fn require_whole(warps: &[Warp]) -> Flow {
     #[cold]
-    fn complain(warp: &Warp) -> Box<Trap> {
+    fn fault(warp: &Warp) -> Box<Trap> {
         let message = format!(
             "a matrix instruction needs all 32 threads of a warp, and only {} are at this one",
             warp.lanes.count_ones()
         );
         Trap::new(FaultKind::IllegalInstruction, warp.thread(warp.first_lane()), message)
     }
-    warps.iter().find(|warp| warp.lanes != u32::MAX).map_or(Ok(()), |warp| Err(complain(warp)))
+    warps.iter().find(|warp| warp.lanes != u32::MAX).map_or(Ok(()), |warp| Err(fault(warp)))
 }
 
 /// # Safety
 /// The slot is a word of the running program, and the warp is the block's.
 #[inline(always)]
 unsafe fn read(registers: RegisterFile, slot: Slot, warp: &Warp) -> Words {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees the slot and the warp.
     unsafe { registers.at(slot, warp).cast::<Words>().read() }
 }
 
 /// # Safety
-/// As for [`read`], and the slot is a result.
+/// The requirements of [`read`] apply, and the slot is a result.
 #[inline(always)]
 unsafe fn write(registers: RegisterFile, slot: Slot, warp: &Warp, words: Words) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees the slot and the warp.
     unsafe { registers.at(slot, warp).cast::<Words>().write(words) }
 }
 
-/// The backing of a row at a generic address, which must be in shared memory.
+/// Returns the backing of a row at a generic address, which must be in shared memory.
 #[inline(always)]
 fn shared_row(context: &mut Context<'_>, thread: u32, address: u64, usage: Use) -> Flow<*mut Row> {
     #[cold]
@@ -71,18 +75,4 @@ fn shared_row(context: &mut Context<'_>, thread: u32, address: u64, usage: Use) 
     context.log(thread, Event::Touch { address, bytes: size_of::<Row>() as u64, usage, repeats: false });
     let near = context.shared.translate(address, size_of::<Row>(), size_of::<Row>());
     Ok(near.map_or_else(|| elsewhere(context, thread, address, usage), Ok)?.cast())
-}
-
-/// Of a tile of 16-bit elements.
-#[inline(always)]
-fn transposed(tile: &Words) -> Words {
-    let mut result = [0; 32];
-    for pair in 0..4 {
-        for word in 0..4 {
-            let (upper, lower) = (tile[8 * pair + word], tile[8 * pair + 4 + word]);
-            result[8 * word + pair] = upper & 0xffff | lower << 16;
-            result[8 * word + 4 + pair] = upper >> 16 | lower & 0xffff_0000;
-        }
-    }
-    result
 }

@@ -1,14 +1,17 @@
-//! `D = A * B + C` for a warp: gathers the operands of `mma`, `wmma.mma` and `wgmma`, and sums them tile by tile.
+//! Computes `D = A * B + C` for a warp: gathers the operands of `mma`, `wmma.mma` and `wgmma`, and sums them tile by tile.
+//!
+//! This handler takes any product and any values. `vector_product` is faster for the usual ones.
 
 use std::ops::Deref;
 
 use ir::Words;
-use ir::matrix::{Accumulator, Element, Operation, Product, Scaling, Source, Unit};
+use ir::matrix::{Accumulator, Element, Major, Operation, Product, Scaling, Source, Unit};
 use passes::Slot;
 use semantics::matrix::{ABSENT, Adder, Lines, Square, Strip, count_bits, narrow, widen};
 
 use super::descriptor::Descriptor;
-use super::{read, require_whole, write};
+use super::tile::transposed;
+use super::{read, require_whole, sparse, write};
 use crate::context::{Context, Flow, Warp};
 use crate::program::{Handler, Instruction};
 use crate::simd::{Isa, VectorHandler, Wide};
@@ -18,7 +21,10 @@ use crate::simd::{Isa, VectorHandler, Wide};
 const ORDERS: [[usize; 8]; 2] = [[0, 1, 2, 3, 4, 5, 6, 7], [0, 2, 4, 6, 1, 3, 5, 7]];
 
 pub fn product(product: Product) -> Box<dyn Handler> {
-    Box::new(Wide(Multiplier(product)))
+    let handler = Box::new(Wide(Multiplier(product)));
+    #[cfg(target_arch = "x86_64")]
+    let handler = super::vector_product::with_vectors(product, handler);
+    handler
 }
 
 struct Multiplier(Product);
@@ -36,9 +42,9 @@ impl Multiplier {
     /// Decodes A (side 0) or B (side 1), one strip after another.
     ///
     /// # Safety
-    /// The slots are that operand's, and the warp is the running block's.
+    /// The CPU has `I`, the slots are that operand's, and the warp is the running block's.
     #[inline(always)]
-    unsafe fn gather(
+    unsafe fn gather<I: Isa>(
         &self,
         side: usize,
         slots: &[Slot],
@@ -56,7 +62,9 @@ impl Multiplier {
                     let descriptor = Descriptor(unsafe { context.registers.get(slots[0], warp, 0) });
                     // Each warp of a warpgroup has its own 16 rows of A.
                     let first = if side == 0 { warp.index as usize % 4 * 2 } else { 0 };
-                    descriptor.load(context, warp.thread(0), major, first + tile, chunk)?
+                    let words = descriptor.load(context, warp.thread(0), major, first + tile, chunk)?;
+                    // SAFETY: the caller guarantees the instructions.
+                    if major == Major::Mn { unsafe { transposed::<I>(&words) } } else { words }
                 } else {
                     let index =
                         if side == 0 { self.tiling.a_register(tile, chunk) } else { tile * chunks + chunk };
@@ -105,18 +113,14 @@ impl Multiplier {
 
     /// Puts the stored elements of a sparse A where its metadata says (manual, 9.7.14.6.1).
     #[inline(never)]
-    fn spread(&self, selector: usize, metadata: Words, stored: &Lines, whole: &mut Lines) {
+    fn expand(&self, metadata: Words, stored: &Lines, whole: &mut Lines) {
         let (element, chunks) = (self.elements[0], self.tiling.chunks);
         let per_chunk = 4 * element.per_word();
         whole.values.fill([0.0; 8]);
         whole.exponents.fill([ABSENT; 8]);
         for (index, row) in (0..self.tiling.m * chunks).flat_map(|index| (0..8).map(move |row| (index, row)))
         {
-            let (tile, part) = (index / chunks, selector * chunks + index % chunks);
-            let indexes = match element.bits() {
-                16.. => metadata[4 * row + part % 4] >> (16 * tile),
-                _ => metadata[4 * row + (2 * part + tile) % 4],
-            } as usize;
+            let indexes = sparse::indexes(self, &metadata, index / chunks, index % chunks, row) as usize;
             // A two-bit index says where one of two pieces is among four.
             let place = |piece: usize| piece / 2 * 4 + (indexes >> (2 * piece) & 3);
             for k in 0..per_chunk {
@@ -155,7 +159,7 @@ impl Multiplier {
     }
 }
 
-/// From the registers with the even columns and the odd ones, which for f16 are the halves of one.
+/// Makes a tile of sums from the registers with the even columns and the odd ones, which for f16 are the halves of one.
 #[inline(always)]
 fn unpack(accumulator: Accumulator, [mut even, mut odd]: [Words; 2]) -> Square<u32> {
     if accumulator == Accumulator::F16 {
@@ -218,11 +222,11 @@ impl VectorHandler for Multiplier {
                     (self.sources[1] != Source::Registers).then(|| registers.get::<u64>(b_slots[0], warp, 0));
                 let has_b = descriptor.is_some() && descriptor == std::mem::replace(&mut decoded, descriptor);
                 for (side, lines) in inputs.iter_mut().enumerate().take(2 - usize::from(has_b)) {
-                    let selector = self.selector.filter(|_| side == 0);
-                    let target = if selector.is_some() { &mut stored } else { &mut *lines };
-                    self.gather(side, [a_slots, b_slots][side], context, warp, target)?;
-                    if let Some(selector) = selector {
-                        self.spread(selector, read(registers, metadata[0], warp), &stored, lines);
+                    let is_sparse = sparse && side == 0;
+                    let target = if is_sparse { &mut stored } else { &mut *lines };
+                    self.gather::<I>(side, [a_slots, b_slots][side], context, warp, target)?;
+                    if is_sparse {
+                        self.expand(read(registers, metadata[0], warp), &stored, lines);
                     }
                     if let Some(scaling) = self.scaling {
                         let operands = [0, 1, 2].map(|index| read(registers, extras[3 * side + index], warp));

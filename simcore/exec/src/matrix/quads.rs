@@ -1,4 +1,4 @@
-//! `mma.m8n8k4` of f16, in which each pair of quads has a product of its own (manual, 9.7.14.5.1).
+//! Implements `mma.m8n8k4` of f16, in which each pair of quads has a product of its own (manual, 9.7.14.5.1).
 
 use std::array::from_fn;
 
@@ -17,12 +17,12 @@ pub fn quad_product(quads: Quads) -> Box<dyn Handler> {
 
 struct Multiplier(Quads);
 
-/// The lane of one of a product's eight threads.
+/// Returns the lane of one of a product's eight threads.
 fn lane(product: usize, thread: usize) -> usize {
     thread / 4 * 16 + 4 * product + thread % 4
 }
 
-/// The thread that has an element of an accumulator, and its index there.
+/// Returns the thread that has an element of an accumulator, and its index there.
 fn owner(accumulator: Accumulator, row: usize, column: usize) -> (usize, usize) {
     match accumulator {
         Accumulator::F16 => (row, column),

@@ -3,24 +3,29 @@
 use std::array::from_fn;
 
 use ir::matrix::{Arrangement, Rows};
-use ir::{SHARED_WINDOW, Space, Use, Words};
+use ir::{Class, Pointer, Use, WARP, Words};
 
-use super::{Row, read, require_whole, shared_row, transposed, write};
+use super::tile::{gather, transposed};
+use super::{Row, read, require_whole, shared_row, write};
 use crate::context::{Context, Flow, Warp};
 use crate::program::{Handler, Instruction};
+use crate::simd::{Isa, Portable, VectorHandler, Wide};
+use crate::thread::lane_addresses;
 
 /// The operands are an address, and then one to four words, which are results unless it stores.
 pub fn transfer(rows: Rows, store: bool) -> Box<dyn Handler> {
     let Rows { address, arrangement, packed_bits, .. } = rows;
-    let (generic, packing) = (address.space == Space::Generic, (packed_bits != 0).then_some(packed_bits));
-    Box::new(Transfer { store, generic, offset: address.offset, arrangement, packing })
+    Box::new(Wide(Transfer {
+        store,
+        address,
+        arrangement,
+        packing: (packed_bits != 0).then_some(packed_bits),
+    }))
 }
 
 struct Transfer {
     store: bool,
-    /// Whether the address is a generic double. Otherwise it is a shared word.
-    generic: bool,
-    offset: i64,
+    address: Pointer,
     arrangement: Arrangement,
     packing: Option<usize>,
 }
@@ -34,11 +39,15 @@ fn tile_of_bytes(byte_at: impl Fn(usize, usize) -> u8) -> Words {
 }
 
 impl Transfer {
-    #[inline(always)]
     fn arrange(&self, tiles: &mut [Words]) {
         match self.arrangement {
             Arrangement::Plain => {}
-            Arrangement::Transposed => tiles.iter_mut().for_each(|tile| *tile = transposed(tile)),
+            Arrangement::Transposed => {
+                for tile in tiles {
+                    // SAFETY: every CPU runs the portable code.
+                    *tile = unsafe { transposed::<Portable>(tile) };
+                }
+            }
             Arrangement::TransposedBytes => self.transpose_bytes(tiles),
         }
     }
@@ -66,40 +75,122 @@ fn unpack(row: Row, bits: usize) -> Row {
     from_fn(|index| (u128::from_le_bytes(row) >> (index * bits)) as u8 & ((1 << bits) - 1))
 }
 
-impl Handler for Transfer {
-    unsafe fn portable(&self, instruction: &Instruction, context: &mut Context<'_>, warps: &[Warp]) -> Flow {
-        require_whole(warps)?;
-        let (registers, address, data) =
-            (context.registers, instruction.operands[0], &instruction.operands[1..]);
+impl Transfer {
+    /// Checks and moves the rows one by one, and tells an observer.
+    ///
+    /// # Safety
+    /// The instruction is this transfer, and the warp is the running block's.
+    #[inline(never)]
+    unsafe fn move_each(&self, instruction: &Instruction, context: &mut Context<'_>, warp: &Warp) -> Flow {
+        let (registers, data) = (context.registers, &instruction.operands[1..]);
         let usage = if self.store { Use::Write } else { Use::Read };
         let mut tiles = [[0; 32]; 4];
         let tiles = &mut tiles[..data.len()];
-        for warp in warps {
-            // SAFETY: the operands are as `transfer` says, each row is checked, and a tile has room for eight.
-            unsafe {
+        // SAFETY: the operands are as `transfer` says, each row is checked, and a tile has room for eight.
+        unsafe {
+            if self.store {
+                tiles.iter_mut().zip(data).for_each(|(tile, &slot)| *tile = read(registers, slot, warp));
+                self.arrange(tiles);
+            }
+            let addresses = lane_addresses(self.address, registers.at(instruction.operand(0), warp));
+            for (lane, &address) in addresses[..8 * data.len()].iter().enumerate() {
+                let host = shared_row(context, warp.thread(lane), address, usage)?;
+                let row = tiles.as_mut_ptr().cast::<Row>().add(lane);
+                match self.packing {
+                    _ if self.store => host.write(row.read()),
+                    None => row.write(host.read()),
+                    Some(packing) => row.write(unpack(host.read(), packing)),
+                }
+            }
+            if !self.store {
+                self.arrange(tiles);
+                tiles.iter().zip(data).for_each(|(&tile, &slot)| write(registers, slot, warp, tile));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns each lane's offset from the generic address `start`, or a huge one if the row is before it.
+    ///
+    /// # Safety
+    /// The register is this transfer's address.
+    #[inline(always)]
+    unsafe fn offsets(&self, register: *const u8, start: u64) -> Words {
+        let (mut offsets, bias) = ([0; WARP], (self.address.offset as u64).wrapping_sub(start));
+        // SAFETY: the register has the pointer's class.
+        unsafe {
+            if self.address.class == Class::Word {
+                for (offset, shared) in offsets.iter_mut().zip(&*register.cast::<Words>()) {
+                    *offset = shared.wrapping_add(bias as u32);
+                }
+            } else {
+                for (offset, generic) in offsets.iter_mut().zip(&*register.cast::<[u64; WARP]>()) {
+                    *offset = generic.wrapping_add(bias).min(u32::MAX.into()) as u32;
+                }
+            }
+        }
+        offsets
+    }
+
+    /// Moves whole tiles of 16-bit elements, unless a row is misaligned or outside the block's own shared memory.
+    ///
+    /// # Safety
+    /// The CPU has `I`, and the requirements of [`Self::move_each`] apply.
+    #[inline(always)]
+    unsafe fn move_tiles<I: Isa>(
+        &self,
+        instruction: &Instruction,
+        context: &Context<'_>,
+        warp: &Warp,
+    ) -> bool {
+        let (registers, shared, data) = (context.registers, context.shared, &instruction.operands[1..]);
+        let transposes = self.arrangement == Arrangement::Transposed;
+        // SAFETY: the operands are as `transfer` says, and the rows are checked before any is used.
+        unsafe {
+            let offsets = self.offsets(registers.at(instruction.operand(0), warp), shared.start);
+            // The rotation makes a misaligned offset too large.
+            let (mut outside, rows) = ([0; WARP], shared.len as u32 / 16);
+            for (outside, offset) in outside.iter_mut().zip(offsets) {
+                *outside = if offset.rotate_right(4) >= rows { u32::MAX } else { 0 };
+            }
+            if I::pack(&outside) << (WARP - 8 * data.len()) != 0 {
+                return false;
+            }
+            for (&slot, offsets) in data.iter().zip(offsets.as_chunks().0) {
                 if self.store {
-                    tiles.iter_mut().zip(data).for_each(|(tile, &slot)| *tile = read(registers, slot, warp));
-                    self.arrange(tiles);
-                }
-                for lane in 0..8 * data.len() {
-                    let address = if self.generic {
-                        registers.get::<u64>(address, warp, lane).wrapping_add_signed(self.offset)
-                    } else {
-                        let shared =
-                            registers.get::<u32>(address, warp, lane).wrapping_add(self.offset as u32);
-                        SHARED_WINDOW + u64::from(shared)
-                    };
-                    let host = shared_row(context, warp.thread(lane), address, usage)?;
-                    let row = tiles.as_mut_ptr().cast::<Row>().add(lane);
-                    match self.packing {
-                        _ if self.store => host.write(row.read()),
-                        None => row.write(host.read()),
-                        Some(packing) => row.write(unpack(host.read(), packing)),
+                    let tile = read(registers, slot, warp);
+                    let rows: [Row; 8] =
+                        bytemuck::cast(if transposes { transposed::<I>(&tile) } else { tile });
+                    for (row, &offset) in rows.into_iter().zip(offsets) {
+                        shared.host.add(offset as usize).cast::<Row>().write(row);
                     }
+                } else {
+                    let tile = gather::<I>(shared.host, offsets);
+                    write(registers, slot, warp, if transposes { transposed::<I>(&tile) } else { tile });
                 }
-                if !self.store {
-                    self.arrange(tiles);
-                    tiles.iter().zip(data).for_each(|(&tile, &slot)| write(registers, slot, warp, tile));
+            }
+        }
+        true
+    }
+}
+
+impl VectorHandler for Transfer {
+    #[inline(always)]
+    unsafe fn run<I: Isa>(
+        &self,
+        instruction: &Instruction,
+        context: &mut Context<'_>,
+        warps: &[Warp],
+    ) -> Flow {
+        require_whole(warps)?;
+        let by_rows = context.events.is_some()
+            || self.packing.is_some()
+            || self.arrangement == Arrangement::TransposedBytes;
+        for warp in warps {
+            // SAFETY: the caller guarantees the instructions, the operands and the warps.
+            unsafe {
+                if by_rows || !self.move_tiles::<I>(instruction, context, warp) {
+                    self.move_each(instruction, context, warp)?;
                 }
             }
         }
@@ -108,19 +199,25 @@ impl Handler for Transfer {
 }
 
 pub fn transpose() -> Box<dyn Handler> {
-    Box::new(Transpose)
+    Box::new(Wide(Transpose))
 }
 
 struct Transpose;
 
-impl Handler for Transpose {
-    unsafe fn portable(&self, instruction: &Instruction, context: &mut Context<'_>, warps: &[Warp]) -> Flow {
+impl VectorHandler for Transpose {
+    #[inline(always)]
+    unsafe fn run<I: Isa>(
+        &self,
+        instruction: &Instruction,
+        context: &mut Context<'_>,
+        warps: &[Warp],
+    ) -> Flow {
         require_whole(warps)?;
         for warp in warps {
-            // SAFETY: both operands are words.
+            // SAFETY: both operands are words, and the caller guarantees the instructions.
             unsafe {
                 let tile = read(context.registers, instruction.operands[0], warp);
-                write(context.registers, instruction.operands[1], warp, transposed(&tile));
+                write(context.registers, instruction.operands[1], warp, transposed::<I>(&tile));
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ mod transfer;
 
 use std::sync::Arc;
 
-use ir::{AtomicOperation, Delivery, Groups, MAX_RANK, MapField, Pointer, TensorCopy, Use};
+use ir::{AtomicOperation, Delivery, MAX_RANK, MapField, Pointer, TensorCopy, Use};
 use semantics::tensor::TensorMap;
 use transfer::Transfer;
 
@@ -49,8 +49,8 @@ pub fn load(copy: TensorCopy, delivery: Delivery) -> Box<dyn Handler> {
     each_thread(move |thread, sources| {
         let transfer = Arc::new(plan(thread, copy, sources)?);
         let (later, to) = (Arc::clone(&transfer), Address::of(copy.shared, sources[0]));
-        let spoil = |thread: &mut Thread, to| transfer.spoil(thread, to);
-        deliver(delivery, thread, &sources[TensorCopy::SOURCES..], to, spoil, move |thread, to| {
+        let poison = |thread: &mut Thread, to| transfer.poison(thread, to);
+        deliver(delivery, thread, &sources[TensorCopy::SOURCES..], to, poison, move |thread, to| {
             later.load(thread, to)
         })
     })
@@ -59,9 +59,7 @@ pub fn load(copy: TensorCopy, delivery: Delivery) -> Box<dyn Handler> {
 pub fn store(copy: TensorCopy, reduction: Option<AtomicOperation>) -> Box<dyn Handler> {
     each_thread(move |thread, sources| {
         let (transfer, from) = (plan(thread, copy, sources)?, Address::of(copy.shared, sources[0]));
-        thread
-            .later(Groups::BulkCopies, move |thread: &mut Thread| transfer.store(thread, from, reduction))
-            .map(|()| 0)
+        thread.defer_bulk_copy(move |thread: &mut Thread| transfer.store(thread, from, reduction)).map(|()| 0)
     })
 }
 

@@ -9,7 +9,7 @@ use crate::atomic::updater;
 use crate::thread::{Address, Span, Thread};
 use crate::{FaultKind, Flow};
 
-/// Of a row of 256 elements of 8 bytes.
+/// The longest row has 256 elements of 8 bytes.
 const MAX_ROW_BYTES: usize = 2048;
 const SHARED_ALIGN: usize = 128;
 
@@ -21,11 +21,11 @@ pub struct Transfer {
     start: Position,
     offsets: [i64; 3],
     rows: usize,
-    /// In each row.
+    /// The number of units in each row.
     units: usize,
     /// The units of a row that are inside the tensor, if the row is.
     inside: Range<usize>,
-    /// From one row to the next in shared memory. A swizzle gives each row its whole span.
+    /// The bytes from one row to the next in shared memory. A swizzle gives each row its whole span.
     pitch: usize,
 }
 
@@ -64,7 +64,7 @@ impl Transfer {
         Ok(Self { map, element, unit, traversal, start, offsets, rows, units, inside, pitch })
     }
 
-    /// For each row, the global address of its part inside the tensor, if it has one.
+    /// Returns for each row the global address of its part inside the tensor, if it has one.
     fn addresses(&self) -> impl Iterator<Item = Option<Address>> {
         let (map, unit) = (&self.map, self.unit);
         let column = (self.start[0] / unit.elements as i64 + self.inside.start as i64) as u64;
@@ -83,7 +83,7 @@ impl Transfer {
         thread.span(address, self.rows * self.pitch, SHARED_ALIGN, usage)
     }
 
-    /// The pieces of a row that a swizzle keeps whole: where each is in the row, and in the box at `address`.
+    /// Returns the pieces of a row that a swizzle keeps whole: where each is in the row, and in the box at `address`.
     fn pieces(&self, address: Address, row: usize) -> impl Iterator<Item = (Range<usize>, usize)> {
         let (base, bytes) = (address.generic as usize, self.units * self.unit.shared_bytes);
         let piece = match (self.map.swizzle, self.map.atom) {
@@ -99,17 +99,17 @@ impl Transfer {
         self.inside.start * self.unit.shared_bytes..self.inside.end * self.unit.shared_bytes
     }
 
-    /// Returns the bytes that the barrier is told of.
+    /// Copies the box to shared memory, and returns the bytes that complete the barrier's transaction.
     pub fn load(&self, thread: &mut Thread, to: Address) -> Flow<usize> {
         let shared = self.shared_span(thread, to, Use::Write)?;
         thread.fill(shared, |thread| self.load_rows(thread, to, shared))
     }
 
     /// Puts junk where [`Self::load`] will write.
-    pub fn spoil(&self, thread: &mut Thread, to: Address) -> Flow {
+    pub fn poison(&self, thread: &mut Thread, to: Address) -> Flow {
         let shared = self.shared_span(thread, to, Use::Write)?;
         let pieces = (0..self.rows).flat_map(|row| self.pieces(to, row));
-        pieces.for_each(|(piece, offset)| shared.spoil(offset..offset + piece.len()));
+        pieces.for_each(|(piece, offset)| shared.poison(offset..offset + piece.len()));
         Ok(())
     }
 
@@ -200,7 +200,7 @@ impl Transfer {
     }
 }
 
-/// Rounds to nearest even.
+/// Rounds an f32 to the nearest tf32, with ties to even.
 fn to_tf32(bits: u32, ftz: bool) -> u32 {
     const DROPPED: u32 = (1 << 13) - 1;
     match f32::from_bits(bits) {

@@ -91,7 +91,16 @@ fn entries(kernels: &[Kernel]) -> impl Iterator<Item = String> {
 
 fn run(driver: &Driver, architecture: u32, target: &str) -> Result<()> {
     let mut loaded = None;
-    for data in [Data::Ordinary, Data::Wide, Data::Tiny, Data::Edges] {
+    for data in [
+        Data::Ordinary,
+        Data::Wide,
+        Data::Tiny,
+        Data::Edges,
+        Data::Scattered,
+        Data::Low,
+        Data::High,
+        Data::Full,
+    ] {
         let kernels = kernels(architecture, data);
         ensure!(!kernels.is_empty(), "nothing to run");
         let module =

@@ -57,17 +57,27 @@ pub enum Data {
     Tiny,
     /// Many zeros, and some extremes, infinities and NaNs.
     Edges,
+    /// Many zeros and subnormal numbers, and exponents as far apart as the vector code takes.
+    Scattered,
+    /// Terms on either side of the least exponent that the vector code takes.
+    Low,
+    /// Terms on either side of the largest exponent that the vector code takes.
+    High,
+    /// Positive terms with one exponent and nearly the largest significand, whose aligned sums may not fit an i32.
+    Full,
 }
 
 /// The SplitMix64 generator.
 pub struct Random {
     state: u64,
     pub data: Data,
+    /// This is 0 or 1 for a whole matrix, and moves its values across a limit.
+    level: u64,
 }
 
 impl Random {
     pub fn new(data: Data) -> Self {
-        Self { state: data as u64, data }
+        Self { state: data as u64, data, level: 0 }
     }
 
     pub fn bits(&mut self, count: usize) -> u64 {
@@ -104,6 +114,19 @@ impl Random {
             (Data::Edges, 2..8) => (top - 1, all),
             (Data::Edges, 8..24) => (0, 1),
             (Data::Edges, 24..160) => (0, 0),
+            (Data::Scattered, ..100) => (0, 0),
+            (Data::Scattered, ..130) if exponent_bits < 8 || !is_accumulator => (0, fraction >> self.bits(2)),
+            (Data::Scattered, _) if exponent_bits == 8 => (100 + self.bits(5), fraction),
+            (Data::Scattered, _) => (self.bits(exponent_bits).min(top / 2 + 3).min(top), fraction),
+            (Data::Low | Data::High, _) if exponent_bits == 8 && is_accumulator => {
+                (if self.data == Data::Low { 20 } else { 239 } + self.bits(3), fraction)
+            }
+            (Data::Low, _) if exponent_bits == 8 => (self.level + 78 - self.bits(2) * self.bits(3), fraction),
+            (Data::High, _) if exponent_bits == 8 => (self.level + 186 - self.bits(3), fraction),
+            (Data::Full, _) => {
+                let fraction = all - (fraction >> (fraction_bits / 2 + 1)) * self.level;
+                return ((top / 2) << fraction_bits | fraction) << padding;
+            }
             _ => ((top / 2 + 2).saturating_sub(self.bits(3)).min(top), fraction),
         };
         let code = (self.bits(1) << exponent_bits | field) << fraction_bits | fraction;
@@ -112,6 +135,7 @@ impl Random {
 
     /// Rows of A, or columns of B.
     pub fn factors(&mut self, ty: Type, lines: usize, length: usize) -> Matrix {
+        self.level = self.bits(1);
         (0..lines).map(|_| (0..length).map(|_| self.element(ty, false)).collect()).collect()
     }
 

@@ -5,7 +5,7 @@ use cuda_sim_tests::driver::Driver;
 
 use crate::{assemble, module};
 
-/// A good instruction, and the replacements that each spoil it.
+/// A good instruction, and the replacements that each make it invalid.
 const CASES: [(&str, &[(&str, &str)]); 6] = [
     (
         "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {r0, r1, r2, r3}, {r4, r5}, {r6}, {r3, r2, r1, r0};",

@@ -1,6 +1,7 @@
 //! Expands a list of spellings, and writes its kernels. docs/testing.md has the notation.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +14,8 @@ pub struct Section {
     /// The start of the module.
     header: String,
     pub spellings: Vec<String>,
+    /// The indexes of the spellings that each line of the list stands for.
+    pub lines: Vec<Range<usize>>,
 }
 
 pub fn read(path: &Path) -> Result<Vec<Section>> {
@@ -24,7 +27,12 @@ pub fn read(path: &Path) -> Result<Vec<Section>> {
             version = line;
         } else if let Some(target) = line.strip_prefix(".target ") {
             let header = format!("{version}\n{line}\n.address_size 64\n");
-            sections.push(Section { target: target.into(), header, spellings: Vec::new() });
+            sections.push(Section {
+                target: target.into(),
+                header,
+                spellings: Vec::new(),
+                lines: Vec::new(),
+            });
         } else if let Some((name, choices)) = line.split_once(" = ") {
             sets.insert(name, choices);
         } else if !line.is_empty() {
@@ -32,9 +40,11 @@ pub fn read(path: &Path) -> Result<Vec<Section>> {
             if line.starts_with('.') {
                 section.header += &format!("{line}\n");
             } else {
+                let first = section.spellings.len();
                 section
                     .spellings
                     .extend(expand(line, &sets).with_context(|| format!("{}:{number}", path.display()))?);
+                section.lines.push(first..section.spellings.len());
             }
         }
     }
@@ -76,8 +86,8 @@ impl Section {
 
     /// A module whose `kernel0` has one spelling.
     pub fn module_of(&self, spelling: &str) -> String {
-        Self { target: self.target.clone(), header: self.header.clone(), spellings: vec![spelling.into()] }
-            .module(1)
+        let (target, header) = (self.target.clone(), self.header.clone());
+        Self { target, header, spellings: vec![spelling.into()], lines: Vec::new() }.module(1)
     }
 
     /// A module with up to `batch` spellings in each of `kernel0`, `kernel1` and so on.

@@ -7,14 +7,15 @@ mod worker;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use cuda_sim_tests::toolkit::{Toolkit, output_of};
-use cuda_sim_tests::{Way, ways};
+use cuda_sim_tests::{Way, profile_dir, ways};
 use generate::{Class, Kernel};
 use libtest_mimic::{Arguments, Trial};
+use regex_lite::Regex;
 use worker::{Ending, Worker};
 
 /// The run stops at so many kernels that differ.
@@ -26,9 +27,10 @@ fn main() -> Result<ExitCode> {
     if env::var_os(worker::VARIABLE).is_some() {
         return worker::serve().map(|()| ExitCode::SUCCESS);
     }
-    let tests: [(&str, Test, u64); 4] = [
+    let tests: [(&str, Test, u64); 5] = [
         ("agree", ways_agree, 1000),
         ("varied", endings_are_varied, 300),
+        ("every_operation", every_pure_operation_is_drawn, 1000),
         ("race_free", no_race_is_found, 60),
         ("ptxas", ptxas_accepts, 20),
     ];
@@ -144,6 +146,35 @@ fn endings_are_varied(seeds: Range<u64>) -> Result<()> {
     Ok(())
 }
 
+/// Compares the names in the table of operations with those in the kernels' IR, as `cuda-sim inspect` prints it.
+fn every_pure_operation_is_drawn(seeds: Range<u64>) -> Result<()> {
+    let table = include_str!("../../simcore/ir/src/table.rs");
+    let (pure, others) = table.split_once("    effects {").context("the table has no effects")?;
+    let row = Regex::new(r#"(?m)^ +[A-Z]\w* "(\w+)""#)?;
+    let [mut pure, mut others] = [pure, others]
+        .map(|rows| row.captures_iter(rows).map(|row| row[1].to_owned()).collect::<BTreeSet<_>>());
+    ensure!(pure.contains("fma"), "the table's rows were not found");
+    let input = tempfile::NamedTempFile::new()?;
+    for seed in seeds {
+        let kernel = Kernel::new(seed);
+        fs::write(&input, &kernel.ptx)?;
+        let mut inspect = Command::new(profile_dir()?.join("cuda-sim"));
+        let ir =
+            output_of(inspect.args(["inspect", "--ir", "--gpu", kernel.target.gpu()]).arg(input.path()))?;
+        for line in ir.lines().filter(|line| !line.contains("//")) {
+            let instruction = line.split_once(" = ").map_or(line, |(_, rest)| rest).trim_start();
+            let name = instruction.split(['.', ' ']).next().unwrap_or_default();
+            pure.remove(name);
+            others.remove(name);
+        }
+        if pure.is_empty() {
+            println!("seeds up to {seed} have every pure operation, and all others but {others:?}");
+            return Ok(());
+        }
+    }
+    bail!("no kernel has {pure:?}")
+}
+
 fn no_race_is_found(seeds: Range<u64>) -> Result<()> {
     each_ending(Worker::start(&[("CUDA_SIM_CHECK", "race,init")])?, seeds, |_, ending| {
         // A write to constant memory faults, and so races with nothing.
@@ -161,7 +192,9 @@ fn ptxas_accepts(seeds: Range<u64>) -> Result<()> {
         let kernel = Kernel::new(seed);
         fs::write(&input, &kernel.ptx)?;
         let mut ptxas = toolkit.tool("ptxas");
-        if let Err(error) = output_of(ptxas.args(["-arch=sm_90", "-O0", "-o", "/dev/null"]).arg(&input)) {
+        if let Err(error) =
+            output_of(ptxas.args(["-arch", kernel.target.arch(), "-O0", "-o", "/dev/null"]).arg(&input))
+        {
             bail!("{}\nseed {seed}: {error:#}", report::save(seed, &kernel, None)?);
         }
     }

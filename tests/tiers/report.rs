@@ -44,7 +44,10 @@ pub fn save(seed: u64, kernel: &Kernel, wanted: Option<&Ending>) -> Result<Strin
     let [grid, block] = [kernel.geometry.grid, kernel.geometry.block].map(|[x, y, z]| format!("{x}x{y}x{z}"));
     let launch = format!("generated<<<{grid}, {block}>>>");
     // The directives come last, so that messages have the same line numbers.
-    let mut case = format!("{}\n", kernel.ptx);
+    let mut case = format!("{}\n//@ env: CUDA_SIM_GPU={}\n", kernel.ptx, kernel.target.gpu());
+    if kernel.has_texture {
+        case += "// A case cannot create the texture that this kernel takes, so only its seed can run it.\n";
+    }
     for (name, bytes) in BUFFERS.iter().zip(&kernel.buffers) {
         case += &format!("//@ buffer: {name} u32{}\n", list(bytes));
     }

@@ -1,5 +1,5 @@
-//! A child process that runs the kernel of each seed that it is sent. The engine and the vector width are fixed for a
-//! process.
+//! A child process that runs the kernel of each seed that it is sent. The engine, the vector width and the GPU are
+//! fixed for a process.
 
 use std::ffi::c_int;
 use std::fs::File;
@@ -15,7 +15,7 @@ use cuda_sim_tests::Library;
 use cuda_sim_tests::driver::{CudaError, Driver};
 use tempfile::NamedTempFile;
 
-use crate::generate::{Kernel, WRITTEN};
+use crate::generate::{BUFFERS, Kernel, Target, WRITTEN};
 
 /// Makes this program a worker.
 pub const VARIABLE: &str = "CUDA_SIM_TEST_WORKER";
@@ -33,27 +33,47 @@ pub struct Ending {
     pub buffers: [Vec<u8>; WRITTEN],
 }
 
+/// Runs kernels with one set of settings, in a process for each target.
 pub struct Worker {
-    child: Child,
-    stderr: File,
+    processes: Vec<Process>,
+    /// The index of the process that was sent the last seed.
+    current: usize,
 }
 
 impl Worker {
     pub fn start(settings: &[(&str, &str)]) -> Result<Self> {
+        let processes = (0..Target::COUNT as u64).map(|seed| Process::start(settings, Target::of(seed)));
+        Ok(Self { processes: processes.collect::<Result<_>>()?, current: 0 })
+    }
+
+    /// Asks the worker to run a seed's kernel. If the worker has died, [`Self::ending`] says how.
+    pub fn send(&mut self, seed: u64) {
+        self.current = Target::of(seed) as usize;
+        let pipe = self.processes[self.current].child.stdin.as_mut();
+        let _ = pipe.map(|pipe| pipe.write_all(&seed.to_le_bytes()));
+    }
+
+    pub fn ending(&mut self) -> Result<Ending> {
+        self.processes[self.current].ending()
+    }
+}
+
+struct Process {
+    child: Child,
+    stderr: File,
+}
+
+impl Process {
+    fn start(settings: &[(&str, &str)], target: Target) -> Result<Self> {
         let stderr = NamedTempFile::new()?;
         let mut command = Command::new(env::current_exe()?);
-        command.envs([(VARIABLE, "1"), ("CUDA_SIM_HOST_THREADS", "1")]);
+        command.envs([(VARIABLE, "1"), ("CUDA_SIM_HOST_THREADS", "1"), ("CUDA_SIM_GPU", target.gpu())]);
         command.envs(settings.iter().copied());
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen()?).spawn()?;
         Ok(Self { child, stderr: stderr.into_file() })
     }
 
-    /// Asks the worker to run a seed's kernel. If the worker has died, [`Self::ending`] says how.
-    pub fn send(&mut self, seed: u64) {
-        let _ = self.child.stdin.as_mut().map(|pipe| pipe.write_all(&seed.to_le_bytes()));
-    }
-
-    pub fn ending(&mut self) -> Result<Ending> {
+    fn ending(&mut self) -> Result<Ending> {
         let reply = read_reply(self.child.stdout.as_mut().context("no pipe")?);
         let status = if reply.is_err() { Some(self.child.wait()?) } else { None };
         let stderr = io::read_to_string(&self.stderr)?;
@@ -63,7 +83,7 @@ impl Worker {
     }
 }
 
-impl Drop for Worker {
+impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
@@ -96,7 +116,7 @@ pub fn serve() -> Result<()> {
     let watchdog = start_watchdog();
     while let Ok(seed) = read_word(&mut io::stdin()) {
         watchdog.send(())?;
-        let (code, buffers) = match run(&Driver::open(&path)?, &Kernel::new(seed)) {
+        let (code, buffers) = match run(&Driver::open(&path)?, &library, &Kernel::new(seed)) {
             Ok(buffers) => (0, buffers),
             Err(error) => (error.downcast::<CudaError>()?.code, vec![Vec::new(); WRITTEN]),
         };
@@ -125,12 +145,38 @@ fn start_watchdog() -> Sender<()> {
     sender
 }
 
-fn run(driver: &Driver, kernel: &Kernel) -> Result<Vec<Vec<u8>>> {
+/// Creates a texture object of 32 by 64 floats with bilinear filtering and clamped coordinates, and returns its handle.
+fn create_texture(library: &libloading::Library, address: &[u8]) -> Result<u64> {
+    type Create = unsafe extern "C" fn(&mut u64, &[u64; 18], &[u32; 26], Option<&u8>) -> c_int;
+    const PITCH_2D: u64 = 3;
+    const ONE_FLOAT: u64 = 1 << 32 | 0x20;
+    // These are a `CUDA_RESOURCE_DESC` and a `CUDA_TEXTURE_DESC`.
+    let (mut resource, mut sampler, mut handle) = ([0; 18], [0; 26], 0);
+    resource[..6].copy_from_slice(&[
+        PITCH_2D,
+        u64::from_le_bytes(address.try_into()?),
+        ONE_FLOAT,
+        32,
+        64,
+        128,
+    ]);
+    sampler[..4].fill(1);
+    // SAFETY: the signature and the sizes of the structures are those of cuda.h.
+    let code = unsafe { library.get::<Create>("cuTexObjectCreate")?(&mut handle, &resource, &sampler, None) };
+    ensure!(code == 0, "cuTexObjectCreate gave {code}");
+    Ok(handle)
+}
+
+fn run(driver: &Driver, library: &libloading::Library, kernel: &Kernel) -> Result<Vec<Vec<u8>>> {
     let module = driver.load(&[kernel.ptx.as_bytes(), &[0]].concat())?;
     let function = driver.function(module, "generated")?;
     let buffers = kernel.buffers.iter().map(|bytes| driver.upload(bytes)).collect::<Result<Vec<_>>>()?;
-    let arguments: Vec<_> =
+    let mut arguments: Vec<_> =
         buffers.iter().map(|buffer| buffer.argument()).chain([kernel.table.clone()]).collect();
+    if kernel.has_texture {
+        let singles = BUFFERS.iter().position(|&name| name == "singles").context("no such buffer")?;
+        arguments.push(create_texture(library, &arguments[singles])?.to_le_bytes().into());
+    }
     // SAFETY: these are the parameters that the generator declares.
     unsafe { driver.launch(function, kernel.geometry, &arguments) }?;
     driver.synchronize()?;

@@ -80,6 +80,8 @@ const RARE: &[&str] = &[
     "fma.rn.(f16|bf16) =h, %h, %h, %h",
     "cvt.rn.(f16x2|bf16x2).f32 =r, %f, %f",
     "testp.(finite|subnormal|notanumber).f32 =p, %f",
+    "(sin|cos).approx.2pi.ftz.f32 =f, %f",
+    "mbarrier.pending_count.b64 =r, %d",
 ];
 
 const RELATION: &str = "(eq|ne|lt|le|gt|ge|equ|neu|ltu|leu|gtu|geu|num|nan)";
@@ -110,6 +112,8 @@ impl Body {
         let float = self.pick(&[Class::F32, Class::F32, Class::F64]);
         let family = if self.chance(self.style.focus) { self.style.family } else { self.rng.u32(..100) };
         let (templates, class) = match family {
+            _ if self.chance(self.style.spelled) => return self.spelled(),
+            _ if self.chance(self.style.affine) => return self.affine(),
             _ if self.chance(self.style.rare) => (RARE, integer),
             0..26 => (INTEGER, integer),
             26..54 => (FLOAT, float),

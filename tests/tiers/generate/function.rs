@@ -32,7 +32,7 @@ fn add_constants(body: &mut Body) {
     body.regions.push(region(Space::Const, base, CONSTANT_BYTES, Class::F64, Mode::ReadOnly));
 }
 
-/// Generates a device function, which may call those with lower numbers and returns its sum.
+/// Generates a device function, which may call itself and those with lower numbers, and returns its sum.
 pub fn callee(rng: Rng, style: Style, number: u32) -> String {
     let mut body = Body::new(rng, Style { has_collectives: false, ..style });
     let mut parameters = String::new();
@@ -54,11 +54,19 @@ pub fn callee(rng: Rng, style: Style, number: u32) -> String {
         add_local(&mut body, [filler; 4]);
     }
     (body.callees, body.statements_left) = (number, body.rng.u32(1..12));
-    body.scope(|body| body.statements(12));
+    body.scope(|body| {
+        if body.chance(35) {
+            body.statements(3);
+            let depth = define!(body, B32, "ld.param.b32", "[depth]");
+            body.recurse(&format!("function{number}"), pointer, depth);
+        }
+        body.statements(12)
+    });
     body.line("$end:");
     body.retire_scope();
     emit!(body, "st.param.b32 [result], {}", body.sum);
-    let head = format!(".func (.param .b32 result) function{number}({parameters}.param .b64 pointer)");
+    parameters += ".param .b64 pointer, .param .b32 depth";
+    let head = format!(".func (.param .b32 result) function{number}({parameters})");
     format!("\n{head}\n{{\n{}    ret;\n}}\n", body.text())
 }
 
@@ -103,7 +111,9 @@ pub fn entry(rng: Rng, style: Style, callees: u32, may_fault: bool) -> (String, 
     (body.callees, body.statements_left) = (callees, body.pick(&[6, 20, 40, 60]));
     body.fault_at = may_fault.then(|| body.rng.u32(..body.statements_left));
     body.scope(|body| {
-        if body.chance(30) {
+        if style.is_long {
+            body.long_loop();
+        } else if body.chance(30) {
             body.repeat();
         }
         body.statements(100)
@@ -115,8 +125,11 @@ pub fn entry(rng: Rng, style: Style, callees: u32, may_fault: bool) -> (String, 
     body.store_row(body.sum, body.sum);
 
     let pointers = BUFFERS.map(|name| format!(".param .u64 {name}, ")).concat();
-    let head = format!(".visible .entry generated({pointers}.param .align 16 .b8 table[{TABLE_BYTES}])");
-    (format!("\n{head}\n{{\n{}    ret;\n}}\n", body.text()), body.rows)
+    let texture = if style.has_texture { ", .param .u64 texture" } else { "" };
+    let head =
+        format!(".visible .entry generated({pointers}.param .align 16 .b8 table[{TABLE_BYTES}]{texture})");
+    // The limit on registers lets the largest blocks be launched.
+    (format!("\n{head} .maxnreg 64\n{{\n{}    ret;\n}}\n", body.text()), body.rows)
 }
 
 /// Defines the values that a body starts with, at least one of each class.
@@ -127,6 +140,12 @@ fn first_values(body: &mut Body, id: Register, inputs: [Register; 3]) {
     for &class in &Class::ALL[1..] {
         let count = body.pick(&[1, 1, 2, 3]) + u32::from(class == Class::B32);
         values.extend((0..count).map(|_| body.input(class)));
+    }
+    if body.style.affine > 0 {
+        let (uniform, index) = (body.uniform(), body.global_index('x'));
+        values.extend([uniform, index].map(|word| define!(body, B32, "mov.b32", "{word}")));
+        values.push(define!(body, B64, "cvt.s64.s32", "{}", body.pick(&[uniform, index])));
+        values.push(define!(body, F32, "ld.param.f32", "[table]"));
     }
     for relation in ["lt.s16", "hi.u16"] {
         values.push(define!(body, Pred, "setp.{relation}", "{}, 40", values[0]));

@@ -28,7 +28,7 @@ impl Body {
     fn pattern(&mut self) -> Index {
         let thread @ Index { register: id, most } = self.thread;
         let index = |register, most| Index { register, most };
-        let mut sum = match self.rng.u8(..14) {
+        let mut sum = match self.rng.u8(..17) {
             0 => return index(self.source(Class::B32), u32::MAX),
             1 => self.step(),
             2 => index(define!(self, B32, "mov.u32", "%tid.x"), self.style.block[0] - 1),
@@ -41,9 +41,28 @@ impl Body {
                 let ([width, height, _], pitch) = (self.style.block, self.pick(&[17, 32, 33, 64]));
                 index(define!(self, B32, "mad.lo.s32", "{y}, {pitch}, {x}"), (height - 1) * pitch + width - 1)
             }
+            8 => {
+                let axis = self.pick(&[0, 0, 1, 2]);
+                let count = self.style.grid[axis] * self.style.block[axis];
+                index(self.global_index(['x', 'y', 'z'][axis]), count - 1)
+            }
+            9 => index(define!(self, B32, "and.b32", "{id}, {}", self.pick(&[3, 15, 31, -4, -32])), most),
+            10 => {
+                // The rows of a tile are padded, as in a transpose.
+                let (shift, pitch) = (self.rng.u32(2..6), self.pick(&[1, 33, 40]));
+                let row = define!(self, B32, "shr.u32", "{id}, {shift}");
+                let column = define!(self, B32, "and.b32", "{id}, {}", (1 << shift) - 1);
+                index(
+                    define!(self, B32, "mad.lo.s32", "{row}, {pitch}, {column}"),
+                    (most >> shift) * pitch + 31,
+                )
+            }
             _ => thread,
         };
-        if self.chance(25) {
+        if self.chance(8) {
+            let shift = self.rng.u32(1..6);
+            sum = index(define!(self, B32, "shl.b32", "{}, {shift}", sum.register), sum.most << shift);
+        } else if self.chance(20) {
             let stride = self.pick(&[2, 3, 4, 8, 32, 33]);
             sum = index(define!(self, B32, "mul.lo.s32", "{}, {stride}", sum.register), sum.most * stride);
         } else if self.chance(10) {
@@ -72,8 +91,9 @@ impl Body {
 
     pub fn condition(&mut self) -> Register {
         let Index { register: id, most } = self.thread;
-        match self.rng.u8(..8) {
+        match self.rng.u8(..9) {
             0 => self.source(Class::Pred),
+            8 => self.affine_condition(),
             1 | 2 => self.step_condition(),
             3 | 4 => {
                 let relation = self.pick(&["lt", "ge", "lt", "ne", "eq"]);

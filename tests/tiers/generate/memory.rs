@@ -1,4 +1,4 @@
-//! Loads, stores and atomics. A region's mode says who may touch what, which keeps a kernel free of races.
+//! Writes loads, stores and texture fetches. A region's mode says who may touch what, which keeps a kernel free of races.
 
 use super::body::{Body, Register};
 use super::values::Class;
@@ -14,7 +14,7 @@ pub enum Space {
 }
 
 impl Space {
-    fn suffix(self) -> &'static str {
+    pub fn suffix(self) -> &'static str {
         [".global", ".shared", ".local", ".const", ".param", ""][self as usize]
     }
 }
@@ -84,6 +84,9 @@ impl Body {
 
     /// Writes some accesses through one pointer.
     pub fn accesses(&mut self) {
+        if self.style.has_texture && self.output.is_some() && self.chance(30) {
+            return self.fetch();
+        }
         let wants_store = self.chance(40);
         let suits = |region: &Region| if wants_store { region.is_writable() } else { region.is_readable() };
         let mut guard = if self.chance(self.style.guarded) { self.guard() } else { String::new() };
@@ -279,28 +282,16 @@ impl Body {
         }
     }
 
-    pub fn atomic_mode(&mut self) -> Mode {
-        let class = self.pick(&[Class::B32, Class::B32, Class::B64]);
-        Mode::Atomic(self.pick(&["add.u", "add.u", "min.s", "max.u", "xor.b", "or.b"]), class)
-    }
-
-    /// Writes an atomic operation. Its result would depend on the order of the threads, so nothing reads it.
-    pub fn atomic(&mut self) {
-        let Some(region @ Region { mode: Mode::Atomic(operation, class), .. }) =
-            self.region(|region| !region.is_readable())
-        else {
-            return;
-        };
-        let (bits, span) = (class.bits(), class.bits() / 8);
-        let index = self.index(region.bytes / span);
-        let site = self.site(&Place { region, index, span, offsets: vec![0] });
-        let guard = if self.chance(30) { self.guard() } else { String::new() };
-        let (value, space) = (self.operand(class), site.space.suffix());
-        let operands = format!("[{}+{}], {value}", site.pointer, site.offsets[0]);
-        match self.chance(50) {
-            true => emit!(self, "{guard}red{space}.{operation}{bits} {operands}"),
-            false => emit!(self, "{guard}atom{space}.{operation}{bits} {}, {operands}", self.register(class)),
-        }
+    /// Fetches from the kernel's texture, mostly at coordinates that are inside it.
+    pub fn fetch(&mut self) {
+        let [x, y] = [(); 2].map(|()| {
+            let (index, offset) = (self.index(64), self.source(Class::F32));
+            let whole = define!(self, F32, "cvt.rn.f32.u32", "{index}");
+            define!(self, F32, "add.rn.f32", "{whole}, {offset}")
+        });
+        let handle = define!(self, B64, "ld.param.u64", "[texture]");
+        let guard = if self.chance(self.style.guarded) { self.guard() } else { String::new() };
+        self.write_spelling(&format!("tex.2d.v4.f32.f32 $f32*4, [{handle}, {{{x}, {y}}}]"), &guard);
     }
 
     /// Gives the block's regions new modes. The whole block must be here, just after a barrier.

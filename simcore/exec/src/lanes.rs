@@ -17,7 +17,7 @@ use super::simd::{Isa, VectorHandler, Wide};
 /// under 32.
 pub trait Lane: Copy + Send + Sync + 'static {
     const BITS: u32;
-    /// A lane while it is in a vector.
+    /// A lane has this type while it is in a vector.
     type Raw: Copy + Default;
 
     fn raw(self) -> Self::Raw;
@@ -28,6 +28,18 @@ pub trait Lane: Copy + Send + Sync + 'static {
 
     /// Writes the lanes in the mask.
     unsafe fn store<I: Isa>(register: *mut u8, values: &[Self::Raw; WARP], lanes: u32);
+
+    /// Does as [`Self::store`] does, but is faster for values that are in memory and not in the host's registers.
+    #[inline(always)]
+    unsafe fn copy<I: Isa>(register: *mut u8, values: &[Self::Raw; WARP], lanes: u32) {
+        // SAFETY: the trait's contract. Any register but a predicate is an array of raw values.
+        unsafe {
+            match lanes {
+                u32::MAX if Self::BITS > 1 => register.cast::<[Self::Raw; WARP]>().write(*values),
+                _ => Self::store::<I>(register, values, lanes),
+            }
+        }
+    }
 }
 
 macro_rules! number_lanes {
@@ -124,7 +136,7 @@ unsafe fn merge_predicate(register: *mut u8, value: u32, lanes: u32) {
 
 const MAX_SOURCES: usize = 4;
 
-/// One lane of an instruction's source registers.
+/// Reads one lane of an instruction's source registers.
 struct LaneOf<'a> {
     registers: &'a [*const u8; MAX_SOURCES],
     lane: usize,
@@ -176,6 +188,13 @@ impl Binder for Handlers {
         Unchecked::new::<S, F>(Wide(Bound(function, PhantomData)))
     }
 
+    fn with_fallback<S: 'static, F: LaneFn<S>>(
+        function: F,
+        fallback: impl LaneFn<S, Result = F::Result>,
+    ) -> Unchecked {
+        Unchecked::new::<S, F>(Wide(WithFallback(Bound(function, PhantomData), fallback)))
+    }
+
     fn per_lane<S: 'static, F: LaneFn<S>>(function: F) -> Unchecked {
         Unchecked::new::<S, F>(Bound(function, PhantomData))
     }
@@ -187,7 +206,7 @@ impl Binder for Handlers {
 
 struct Bound<F, S>(F, PhantomData<fn(S)>);
 
-/// The slots of an instruction's sources and its result, read once so that they stay in host registers.
+/// The slots of an instruction's sources and its result are read once, so that they stay in host registers.
 struct Operands {
     sources: [Slot; MAX_SOURCES],
     result: u32,
@@ -276,6 +295,67 @@ impl<S, F: LaneFn<S>> Handler for Bound<F, S> {
                         Class::Word => (bits as u32).write(result, lane),
                         Class::Double => bits.write(result, lane),
                     }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A vectorised function of floats, and the one that replaces the NaNs among its results.
+struct WithFallback<F, G, S>(Bound<F, S>, G);
+
+impl<S, F: LaneFn<S>, G: LaneFn<S>> WithFallback<F, G, S> {
+    /// Computes and stores one warp's results, whose type is `T`.
+    ///
+    /// # Safety
+    /// The CPU has `I`, and the registers have the classes of the functions' operands.
+    #[inline(always)]
+    unsafe fn warp<I: Isa, T: Lane + Value + Default + PartialEq>(
+        &self,
+        (sources, result): ([*const u8; MAX_SOURCES], *mut u8),
+        active: u32,
+        spare: u32,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (values, mut raw) = (self.0.all_lanes(&sources, T::from_register), [T::Raw::default(); WARP]);
+            let mut nans = [0; WARP];
+            for lane in 0..WARP {
+                #[expect(clippy::eq_op, reason = "only a NaN differs from itself")]
+                let is_nan = values[lane] != values[lane];
+                (raw[lane], nans[lane]) = (values[lane].raw(), is_nan.raw());
+            }
+            for lane in bits(I::pack(&nans) & active) {
+                raw[lane % WARP] = T::from_register(self.fall_back(&sources, lane)).raw();
+            }
+            T::store::<I>(result, &raw, active | spare);
+        }
+    }
+
+    #[inline(never)]
+    fn fall_back(&self, registers: &[*const u8; MAX_SOURCES], lane: usize) -> u64 {
+        self.1.apply(&LaneOf { registers, lane }).to_register()
+    }
+}
+
+impl<S, F: LaneFn<S>, G: LaneFn<S>> VectorHandler for WithFallback<F, G, S> {
+    #[inline(always)]
+    unsafe fn run<I: Isa>(
+        &self,
+        instruction: &Instruction,
+        context: &mut Context<'_>,
+        warps: &[Warp],
+    ) -> Flow {
+        // SAFETY: `Unchecked::for_operands` has checked the operands.
+        unsafe {
+            let operands = Operands::new(instruction, F::SOURCE_BITS.len());
+            for warp in warps {
+                let registers = operands.locate(context.registers, warp);
+                match F::Result::BITS {
+                    32 => self.warp::<I, f32>(registers, warp.lanes, instruction.spare_lanes),
+                    64 => self.warp::<I, f64>(registers, warp.lanes, instruction.spare_lanes),
+                    _ => unreachable!("only floats can be NaN"),
                 }
             }
         }

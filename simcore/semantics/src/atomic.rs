@@ -3,8 +3,8 @@
 use ir::AtomicOperation::{Add, And, Cas, Dec, Exch, Inc, Max, Min, Or, Xor};
 use ir::{Extremum, Type, Update};
 
-use crate::float::{canonical, choose, flush, propagate};
-use crate::half::{Halves, sum};
+use crate::float::{canonical, flush, propagate};
+use crate::half::{Common, Halves};
 
 /// Builds an engine's form of an atomic update from its function.
 pub trait UpdateBinder {
@@ -35,11 +35,12 @@ pub fn bind<B: UpdateBinder>(Update { operation, ty }: Update) -> B::Output {
         };
     }
     if ty.is_half() {
-        let (halves, extremum) =
-            (Halves::new(ty, false), (operation != Add).then(|| Extremum::plain(operation == Max)));
-        let function = move |[a, b]: [f64; 2]| extremum.map_or(sum(a, b), |extremum| choose(extremum, a, b));
-        let update = move |old: u128, b: u128, _, _| halves.map([old as u32, b as u32], function).into();
-        return if ty.bits() == 16 { B::update::<2>(update) } else { B::update::<4>(update) };
+        let (halves, extremum) = (Halves::new(ty, false, None), Extremum::plain(operation == Max));
+        return match (operation, ty) {
+            (Add, Type::F16 | Type::F16x2) => each_half::<B>(ty, Common::<false>::sum),
+            (Add, _) => each_half::<B>(ty, Common::<true>::sum),
+            _ => each_half::<B>(ty, move |old, b| halves.choose(extremum, old, b)),
+        };
     }
     #[allow(clippy::unnecessary_cast, reason = "one of the types is u128")]
     match (operation, ty) {
@@ -67,4 +68,18 @@ pub fn bind<B: UpdateBinder>(Update { operation, ty }: Update) -> B::Output {
             if old == b { c } else { old }
         }),
     }
+}
+
+/// Binds a function of the low halves of two words, and applies it to the high halves too if the type is a pair.
+fn each_half<B: UpdateBinder>(
+    ty: Type,
+    function: impl Fn(u32, u32) -> u32 + Send + Sync + 'static,
+) -> B::Output {
+    if ty.bits() == 16 {
+        return B::update::<2>(move |old, b, _, _| function(old as u32, b as u32).into());
+    }
+    B::update::<4>(move |old, b, _, _| {
+        let (old, b) = (old as u32, b as u32);
+        (function(old >> 16, b >> 16) << 16 | function(old, b)).into()
+    })
 }

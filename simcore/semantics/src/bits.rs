@@ -37,7 +37,7 @@ pub fn not<B: Binder>(ty: Type) -> B::Output {
 }
 
 pub fn cnot<B: Binder>(ty: Type) -> B::Output {
-    with_width!(ty, B::per_lane(|a: T| T::from(a == 0)))
+    with_width!(ty, B::vectorised(|a: T| T::from(a == 0)))
 }
 
 pub fn lop3<B: Binder>(table: u8) -> B::Output {
@@ -101,19 +101,20 @@ pub fn popc<B: Binder>(ty: Type) -> B::Output {
 }
 
 pub fn clz<B: Binder>(ty: Type) -> B::Output {
-    with_words!(ty, B::per_lane(T::leading_zeros))
+    with_words!(ty, B::vectorised(T::leading_zeros))
 }
 
 pub fn brev<B: Binder>(ty: Type) -> B::Output {
-    with_words!(ty, B::per_lane(T::reverse_bits))
+    with_words!(ty, B::vectorised(T::reverse_bits))
 }
 
 pub fn bfind<B: Binder>(shiftamt: bool, ty: Type) -> B::Output {
+    let is_signed = ty.is_signed();
     with_words!(
         ty,
-        B::per_lane(move |a: T| {
-            let a = if ty.is_signed() && a.leading_zeros() == 0 { !a } else { a };
-            a.checked_ilog2().map_or(u32::MAX, |position| if shiftamt { a.leading_zeros() } else { position })
+        vectorised!(|a: T| {
+            let a = if is_signed & (a > T::MAX >> 1) { !a } else { a };
+            if a == 0 { u32::MAX } else { a.leading_zeros() ^ if shiftamt { 0 } else { T::BITS - 1 } }
         })
     )
 }
@@ -165,14 +166,14 @@ pub fn bfi<B: Binder>(ty: Type) -> B::Output {
 
 pub fn szext<B: Binder>(limit: Limit, ty: Type) -> B::Output {
     let limit = limited(limit);
-    with_type!(ty, { Type::U32 => u32, Type::S32 => i32 }, B::per_lane(move |a: T, b: u32| {
+    with_type!(ty, { Type::U32 => u32, Type::S32 => i32 }, vectorised!(|a: T, b: u32| {
         a.unbounded_shl(32 - limit(b)).unbounded_shr(32 - limit(b))
     }))
 }
 
 pub fn bmsk<B: Binder>(limit: Limit) -> B::Output {
     let limit = limited(limit);
-    B::per_lane(move |a: u32, b: u32| (!u32::MAX.unbounded_shl(limit(b))).unbounded_shl(limit(a)))
+    vectorised!(|a: u32, b: u32| (!u32::MAX.unbounded_shl(limit(b))).unbounded_shl(limit(a)))
 }
 
 #[inline(always)]
@@ -195,5 +196,10 @@ pub fn prmt<B: Binder>(mode: Option<Permutation>) -> B::Output {
         Some(Permutation::EdgeRight) => [0x0000, 0x1110, 0x2210, 0x3210],
         Some(Permutation::Halves) => [0x1010, 0x3232, 0x1010, 0x3232],
     };
-    B::per_lane(move |a: u32, b: u32, c: u32| permute(a, b, selectors[c as usize & 3]))
+    let (first, last): (u32, u32) = (selectors[1] << 16 | selectors[0], selectors[3] << 16 | selectors[2]);
+    vectorised!(|a: u32, b: u32, c: u32| permute(
+        a,
+        b,
+        (if c & 2 == 0 { first } else { last }) >> (16 * (c & 1))
+    ))
 }

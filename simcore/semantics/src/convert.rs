@@ -5,28 +5,20 @@ use ir::{Clamp, Rounding, Type};
 
 use crate::Binder;
 use crate::float::{canonical, propagate};
-use crate::half::clamped;
-use crate::rounding::{Format, Mode, NEAREST, integer_to_odd, low_bits};
+use crate::format::Format;
+use crate::half::Halves;
+use crate::rounding::{Mode, NEAREST, low_bits, odd_sum, power_of_two, to_odd_f32};
 
 pub fn convert<B: Binder>(to: Type, from: Type) -> B::Output {
     use Type::{Bf16, F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64};
     match (to, from) {
-        (F32, F16) => B::vectorised(
-            #[inline(always)]
-            |a: u32| canonical(Format::F16.decode(a) as f32),
-        ),
+        (F32, F16) => vectorised!(|a: u32| canonical(Format::F16.decode(a))),
         (F32, Bf16) => B::vectorised(|a: u32| a << 16),
         (F32, S32) => B::vectorised(|a: i32| a as f32),
         (F32, U32) => B::vectorised(|a: u32| a as f32),
         (F32, F64) => B::vectorised(|a: f64| canonical(a as f32)),
-        (F16, F32) => B::vectorised(
-            #[inline(always)]
-            |a: f32| Format::F16.encode(a.into(), NEAREST),
-        ),
-        (Bf16, F32) => B::vectorised(
-            #[inline(always)]
-            |a: f32| Format::BF16.encode(a.into(), NEAREST),
-        ),
+        (F16, F32) => vectorised!(|a: f32| Format::F16.encode(a, NEAREST, false)),
+        (Bf16, F32) => vectorised!(|a: f32| Format::BF16.encode(a, NEAREST, false)),
         (F64, F32) => B::vectorised(|a: f32| f64::from(a)),
         (F64, S32) => B::vectorised(|a: i32| f64::from(a)),
         (F64, U32) => B::vectorised(|a: u32| f64::from(a)),
@@ -48,8 +40,14 @@ fn to_integer<B: Binder>(to: Type, from: Type) -> B::Output {
     with_float!(
         from,
         match to {
-            Type::S64 => B::per_lane(move |a: T| if a.is_nan() { for_nan } else { a as i64 as u64 }),
-            Type::U64 => B::per_lane(move |a: T| if a.is_nan() { for_nan } else { a as u64 }),
+            Type::S64 | Type::U64 => {
+                let (least, end, greatest) = (least as f64, (greatest + 1) as f64, greatest as u64);
+                vectorised!(|a: T| {
+                    let a = Into::<f64>::into(a);
+                    let whole = if a >= end { greatest } else { long_bits(a.max(least).trunc()) };
+                    if a.is_nan() { for_nan } else { whole }
+                })
+            }
             _ => {
                 let (least, greatest) = (least as f64, greatest as f64);
                 B::vectorised(
@@ -65,6 +63,13 @@ fn to_integer<B: Binder>(to: Type, from: Type) -> B::Output {
             }
         }
     )
+}
+
+/// Returns the bits of a whole number that fits in 64 of them, with a sign or without. Unlike a cast, it vectorises.
+#[inline(always)]
+fn long_bits(whole: f64) -> u64 {
+    let high = (whole * power_of_two(-32)).floor();
+    u64::from(low_bits(high)) << 32 | u64::from(low_bits(whole - high * power_of_two(32)))
 }
 
 pub fn round_to_integer<B: Binder>(rounding: Rounding, ty: Type) -> B::Output {
@@ -84,34 +89,33 @@ pub fn round_to_integer<B: Binder>(rounding: Rounding, ty: Type) -> B::Output {
     }
 }
 
-#[inline]
-fn integer(bits: u64, ty: Type) -> i128 {
-    if ty.is_signed() { (bits as i64).into() } else { bits.into() }
-}
-
 pub fn clamp_integer<B: Binder>(to: Type, from: Type) -> B::Output {
-    let (least, greatest) = to.range();
-    B::per_lane(move |a: u64| integer(a, from).clamp(least, greatest) as u64)
+    let ((least, greatest), (floor, ceiling)) = (to.range(), from.range());
+    with_type!(from, { Type::U64 => u64, Type::S64 => i64 }, {
+        let (least, greatest) = (least.max(floor) as T, greatest.min(ceiling) as T);
+        vectorised!(|a: T| a.max(least).min(greatest))
+    })
 }
 
 pub fn long_to_f64<B: Binder>(rounding: Option<Rounding>, from: Type) -> B::Output {
-    match (rounding, from) {
-        (Some(Rounding::Nearest), Type::S64) => B::per_lane(|a: i64| a as f64),
-        (Some(Rounding::Nearest), _) => B::per_lane(|a: u64| a as f64),
-        (Some(rounding), _) => B::per_lane(move |a: u64| Mode(rounding).integer_to_f64(integer(a, from))),
-        (None, _) => B::per_lane(move |a: u64| integer_to_odd(integer(a, from))),
+    // Each word of the integer is exact as an f64, so only their sum is rounded.
+    let (sign, offset) = if from.is_signed() { (1 << 63, power_of_two(63)) } else { (0, 0.0) };
+    let high = move |a: u64| {
+        f64::from_bits(power_of_two(84).to_bits() | (a ^ sign) >> 32) - (power_of_two(84) + offset)
+    };
+    let low = |a: u64| f64::from_bits(power_of_two(52).to_bits() | a & 0xffff_ffff) - power_of_two(52);
+    match rounding {
+        Some(Rounding::Nearest) => vectorised!(|a: u64| high(a) + low(a)),
+        Some(rounding) => vectorised!(|a: u64| Mode(rounding).sum(high(a), low(a))),
+        None => vectorised!(|a: u64| odd_sum(high(a), low(a))),
     }
 }
 
 pub fn narrow<B: Binder>(rounding: Rounding, clamp: Option<Clamp>, satfinite: bool, to: Type) -> B::Output {
     let rounding = Mode(rounding);
     if to == Type::F32 {
-        return B::vectorised(
-            #[inline(always)]
-            move |a: f64| canonical(rounding.to_f32(a)),
-        );
+        return vectorised!(|a: f64| canonical(rounding.to_f32(a)));
     }
-    let format = Format::of(to);
-    let limit = if satfinite { format.greatest() } else { f64::INFINITY };
-    B::per_lane(move |x: f64| format.encode(clamped(clamp, x).clamp(-limit, limit), rounding))
+    let halves = Halves::new(to, false, clamp);
+    vectorised!(|a: f64| halves.encode(to_odd_f32(a), rounding, satfinite))
 }

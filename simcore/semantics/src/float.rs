@@ -7,8 +7,8 @@ use ir::{Extremum, FloatMode, FloatTest, Rounding, Type};
 
 use crate::Binder;
 use crate::directed::{self, Single, flush_tiny};
-use crate::half::{self, Halves};
-use crate::rounding::{Mode, NEAREST};
+use crate::half;
+use crate::rounding::Mode;
 
 /// The operations that IEEE 754 rounds correctly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,27 +42,25 @@ pub fn propagate<const N: usize>(result: f64, operands: [f64; N]) -> f64 {
     if result.is_nan() { f64::from_bits(nan | 1 << 51) } else { result }
 }
 
-/// Clamps to [0, 1], and makes a NaN zero.
-#[inline(always)]
-pub fn saturate(x: f64) -> f64 {
-    if x > 0.0 { x.min(1.0) } else { 0.0 }
-}
-
 pub fn flush_subnormal<B: Binder>() -> B::Output {
     B::vectorised(flush::<true>)
 }
 
 pub fn clamp_to_unit<B: Binder>(ty: Type) -> B::Output {
-    match ty {
-        Type::F32 => B::vectorised(|x: f32| if x > 0.0 { x.min(1.0) } else { 0.0 }),
-        _ => B::per_lane(saturate),
-    }
+    with_float!(ty, B::vectorised(|x: T| if x > 0.0 { x.min(1.0) } else { 0.0 }))
 }
 
 /// Binds an expression that the host rounds to nearest, for f64 and for f32 with and without flushing.
+/// After the word `pairs`, it does so for `.f32x2` too.
 /// Where a subnormal result can be inexact, a second expression gives twice the result, for [`flush_tiny`].
 macro_rules! nearest {
-    ($mode:expr, |$($x:ident),*| $body:expr $(, $twice:expr)?) => {{
+    (@paired pairs $ftz:ident, $single:ident($($x:ident),*)) => {
+        if $ftz { paired!(|$($x),*| $single::<true>($($x),*)) } else { paired!(|$($x),*| $single::<false>($($x),*)) }
+    };
+    (@paired $ftz:ident, $($call:tt)*) => {
+        unreachable!("the table does not allow pairs, with `ftz` {}", $ftz)
+    };
+    ($mode:expr, $($pairs:ident)? |$($x:ident),*| $body:expr $(, $twice:expr)?) => {{
         #[inline(always)]
         fn single<const FTZ: bool>($($x: f32),*) -> f32 {
             $(let $x = flush::<FTZ>($x);)*
@@ -78,6 +76,7 @@ macro_rules! nearest {
         }
         match $mode {
             FloatMode { ty: Type::F64, .. } => B::vectorised(double),
+            FloatMode { ty: Type::F32x2, ftz, .. } => nearest!(@paired $($pairs)? ftz, single($($x),*)),
             FloatMode { ftz: true, .. } => B::vectorised(single::<true>),
             _ => B::vectorised(single::<false>),
         }
@@ -113,11 +112,8 @@ pub fn fma<B: Binder>(mode: FloatMode, negate_product: bool, negate_addend: bool
     match (negate_product, negate_addend) {
         _ if mode.ty.is_half() => half::fma::<B>(mode, negate_product, negate_addend),
         (false, false) => rounded::<B>(Basic::Fma, mode),
-        _ if mode.ty == Type::F32x2 => {
-            Single { rounding: NEAREST, ftz: mode.ftz }.paired_fma::<B>(negate_product, negate_addend)
-        }
-        (true, _) => nearest!(mode, |a, b, c| (-a).mul_add(b, c), (-a - a).mul_add(b, c + c)),
-        (_, true) => nearest!(mode, |a, b, c| a.mul_add(b, -c), (a + a).mul_add(b, -c - c)),
+        (true, _) => nearest!(mode, pairs | a, b, c | (-a).mul_add(b, c), (-a - a).mul_add(b, c + c)),
+        (_, true) => nearest!(mode, pairs | a, b, c | a.mul_add(b, -c), (a + a).mul_add(b, -c - c)),
     }
 }
 
@@ -126,13 +122,13 @@ fn rounded<B: Binder>(operation: Basic, mode: FloatMode) -> B::Output {
     let single = Single { rounding, ftz: mode.ftz };
     match operation {
         _ if mode.ty.is_half() => half::sum_or_product::<B>(operation, mode),
-        _ if mode.ty == Type::F32x2 => single.paired::<B>(operation),
+        _ if is_directed && mode.ty == Type::F32x2 => single.paired::<B>(operation),
         _ if is_directed && mode.ty == Type::F32 => single.scalar::<B>(operation),
         _ if is_directed => directed::double::<B>(operation, rounding),
-        Basic::Add => nearest!(mode, |a, b| a + b),
-        Basic::Sub => nearest!(mode, |a, b| a - b),
-        Basic::Mul => nearest!(mode, |a, b| a * b, (a + a) * b),
-        Basic::Fma => nearest!(mode, |a, b, c| a.mul_add(b, c), (a + a).mul_add(b, c + c)),
+        Basic::Add => nearest!(mode, pairs | a, b | a + b),
+        Basic::Sub => nearest!(mode, pairs | a, b | a - b),
+        Basic::Mul => nearest!(mode, pairs | a, b | a * b, (a + a) * b),
+        Basic::Fma => nearest!(mode, pairs | a, b, c | a.mul_add(b, c), (a + a).mul_add(b, c + c)),
         Basic::Div => nearest!(mode, |a, b| a / b, (a + a) / b),
         Basic::Rcp => nearest!(mode, |a| 1.0 / a),
         // `copysign` changes no number. Without it, LLVM takes the host's NaN for the canonical one.
@@ -144,7 +140,7 @@ pub fn abs<B: Binder>(ty: Type, ftz: bool) -> B::Output {
     match ty {
         Type::F32 => B::vectorised(f32::abs),
         Type::F64 => B::vectorised(|a: f64| if a.is_nan() { a } else { a.abs() }),
-        _ => half::unary::<B>(ty, ftz, f64::abs),
+        _ => half::change_sign::<B>(ty, ftz, true),
     }
 }
 
@@ -152,22 +148,27 @@ pub fn neg<B: Binder>(ty: Type, ftz: bool) -> B::Output {
     match ty {
         Type::F32 => B::vectorised(|a: f32| -a),
         Type::F64 => B::vectorised(|a: f64| -a),
-        _ => half::unary::<B>(ty, ftz, |a| -a),
+        _ => half::change_sign::<B>(ty, ftz, false),
     }
 }
 
-/// Computes `min` or `max` of values of any format. A NaN result is left to the caller to encode.
-#[inline]
-pub fn choose(extremum: Extremum, a: f64, b: f64) -> f64 {
-    let (x, y) = if extremum.abs { (a.abs(), b.abs()) } else { (a, b) };
-    let chosen = match (x.is_nan(), y.is_nan()) {
-        (false, false) if x.total_cmp(&y).is_gt() == extremum.max => x,
-        (false, false) => y,
-        _ if extremum.nan_wins => f64::NAN,
-        (false, true) => x,
-        (true, _) => y,
-    };
-    if extremum.xorsign && a.is_sign_negative() != b.is_sign_negative() { -chosen } else { chosen }
+/// Turns the bits of a float into a signed integer that is ordered as the floats are, with -0 under +0, and back again.
+#[inline(always)]
+pub fn ordered(bits: u32) -> u32 {
+    bits ^ (bits as i32 >> 31) as u32 >> 1
+}
+
+/// Computes `min` or `max` of floats that fill a word from the top, in the format that has this infinity.
+#[inline(always)]
+pub fn choose(extremum: Extremum, infinity: u32, a: u32, b: u32) -> u32 {
+    const MAGNITUDE: u32 = 0x7fff_ffff;
+    let kept = if extremum.abs { MAGNITUDE } else { u32::MAX };
+    let (x, y) = (a & kept, b & kept);
+    let (x_is_nan, y_is_nan) = (a & MAGNITUDE > infinity, b & MAGNITUDE > infinity);
+    let x_wins = (ordered(x) as i32 > ordered(y) as i32) == extremum.max;
+    let chosen = if x_wins & !x_is_nan | y_is_nan { x } else { y };
+    let is_nan = x_is_nan & y_is_nan | extremum.nan_wins & (x_is_nan | y_is_nan);
+    if is_nan { MAGNITUDE } else { chosen ^ (a ^ b) & u32::from(extremum.xorsign) << 31 }
 }
 
 pub fn extremum<B: Binder>(extremum: Extremum, ty: Type, ftz: bool) -> B::Output {
@@ -182,11 +183,11 @@ pub fn extremum<B: Binder>(extremum: Extremum, ty: Type, ftz: bool) -> B::Output
         };
     }
     match (ty, extremum.max) {
-        _ if ty.is_half() => Halves::new(ty, ftz).bind::<B, 2>(move |[a, b]| choose(extremum, a, b)),
+        _ if ty.is_half() => half::extremum::<B>(extremum, ty, ftz),
         (Type::F64, true) => plain!(f64, >, &, |result, a, b| propagate(result, [a, b])),
         (Type::F64, false) => plain!(f64, <, |, |result, a, b| propagate(result, [a, b])),
         _ if !extremum.is_plain() => {
-            B::per_lane(move |a: f32, b: f32| canonical(choose(extremum, a.into(), b.into()) as f32))
+            vectorised!(|a: u32, b: u32| choose(extremum, f32::INFINITY.to_bits(), a, b))
         }
         (_, true) => plain!(f32, >, &, |result, a, b| canonical(result)),
         (_, false) => plain!(f32, <, |, |result, a, b| canonical(result)),
@@ -198,14 +199,24 @@ pub fn copysign<B: Binder>(ty: Type) -> B::Output {
 }
 
 pub fn testp<B: Binder>(test: FloatTest, ty: Type) -> B::Output {
-    use std::num::FpCategory::{self, Infinite, Nan, Normal, Subnormal, Zero};
-    let accepted: &'static [FpCategory] = match test {
-        FloatTest::Finite => &[Zero, Subnormal, Normal],
-        FloatTest::Infinite => &[Infinite],
-        FloatTest::Number => &[Zero, Subnormal, Normal, Infinite],
-        FloatTest::NotANumber => &[Nan],
-        FloatTest::Normal => &[Zero, Normal],
-        FloatTest::Subnormal => &[Subnormal],
+    let (normal, infinity) = match ty {
+        Type::F32 => (f32::MIN_POSITIVE.to_bits().into(), f32::INFINITY.to_bits().into()),
+        _ => (f64::MIN_POSITIVE.to_bits(), f64::INFINITY.to_bits()),
     };
-    with_float!(ty, B::per_lane(move |a: T| accepted.contains(&a.classify())))
+    // Each test accepts a range of magnitudes, and perhaps zero.
+    let (least, greatest, accepts_zero) = match test {
+        FloatTest::Finite => (0, infinity - 1, true),
+        FloatTest::Infinite => (infinity, infinity, false),
+        FloatTest::Number => (0, infinity, true),
+        FloatTest::NotANumber => (infinity + 1, u64::MAX, false),
+        FloatTest::Normal => (normal, infinity - 1, true),
+        FloatTest::Subnormal => (1, normal - 1, false),
+    };
+    with_words!(ty, {
+        let (least, greatest) = (least as T, greatest as T);
+        vectorised!(|a: T| {
+            let magnitude = a & T::MAX >> 1;
+            (least <= magnitude) & (magnitude <= greatest) | accepts_zero & (magnitude == 0)
+        })
+    })
 }

@@ -1,10 +1,11 @@
 //! Implements arithmetic on f16 and bf16, single or in pairs (manual, 9.7.4).
 
-use ir::{Clamp, FloatMode, Half, Rounding, Type};
+use ir::{Clamp, Extremum, FloatMode, Half, Type};
 
 use crate::Binder;
-use crate::float::{Basic, saturate};
-use crate::rounding::{Format, Mode, NEAREST};
+use crate::float::{Basic, choose};
+use crate::format::Format;
+use crate::rounding::{Mode, NEAREST, odd_sum, to_odd_f32};
 use crate::tensor::OUT_OF_BOUNDS_NAN;
 
 /// How an instruction reads and writes its 16-bit floats.
@@ -13,135 +14,190 @@ pub struct Halves {
     format: Format,
     paired: bool,
     ftz: bool,
-    rounding: Mode,
+    saturates: bool,
+    relu: bool,
 }
 
 impl Halves {
-    pub fn new(ty: Type, ftz: bool) -> Self {
-        Self { format: Format::of(ty), paired: ty.bits() == 32, ftz, rounding: NEAREST }
+    pub fn new(ty: Type, ftz: bool, clamp: Option<Clamp>) -> Self {
+        let (saturates, relu) = (clamp == Some(Clamp::Saturate), clamp == Some(Clamp::Relu));
+        Self { format: Format::of(ty), paired: ty.bits() == 32, ftz, saturates, relu }
     }
 
     fn of(mode: FloatMode) -> Self {
-        Self { rounding: Mode(mode.rounds()), ..Self::new(mode.ty, mode.ftz) }
+        Self::new(mode.ty, mode.ftz, mode.clamp)
     }
 
-    #[inline]
+    /// Returns the low half of a word, with a subnormal number made a zero of its sign if the instruction flushes.
+    #[inline(always)]
     fn flush(self, bits: u32) -> u32 {
-        if self.ftz { self.format.flush(bits) } else { bits }
+        bits & if self.ftz & (bits & self.format.infinity() == 0) { 0x8000 } else { 0xffff }
     }
 
     /// Returns the value of the low half of a word.
-    #[inline]
-    pub fn decode(self, bits: u32) -> f64 {
+    #[inline(always)]
+    fn decode(self, bits: u32) -> f32 {
         self.format.decode(self.flush(bits))
     }
 
-    /// Applies a function, whose result is exact or rounded to odd, to each half of the operands.
-    pub fn map<const N: usize>(self, operands: [u32; N], function: impl Fn([f64; N]) -> f64) -> u32 {
-        let half = |shift: u32| {
-            let result = function(operands.map(|operand| self.decode(operand >> shift)));
-            self.flush(self.format.encode(result, self.rounding)) << shift
-        };
-        if self.paired { half(0) | half(16) } else { half(0) }
+    /// Clamps and rounds a result.
+    #[inline(always)]
+    pub fn encode(self, x: f32, rounding: Mode, satfinite: bool) -> u32 {
+        let is_zero = (self.saturates | self.relu) & (x <= 0.0) | self.saturates & x.is_nan();
+        let x = if self.saturates & (x > 1.0) { 1.0 } else { x };
+        self.flush(self.format.encode(if is_zero { 0.0 } else { x }, rounding, satfinite))
     }
 
-    /// Binds a function of `N` operands, from one to three.
-    pub fn bind<B: Binder, const N: usize>(
-        self,
-        function: impl Fn([f64; N]) -> f64 + Send + Sync + 'static,
-    ) -> B::Output {
-        let map = move |words: &[u32]| self.map(std::array::from_fn(|index| words[index]), &function);
-        match N {
-            1 => B::per_lane(move |a: u32| map(&[a])),
-            2 => B::per_lane(move |a: u32, b: u32| map(&[a, b])),
-            _ => B::per_lane(move |a: u32, b: u32, c: u32| map(&[a, b, c])),
-        }
+    /// Adds the low halves of two words. An f32 has over twice their precision, so rounding twice does no harm.
+    #[inline(always)]
+    fn sum(self, a: u32, b: u32) -> u32 {
+        self.encode(self.decode(a) + self.decode(b), NEAREST, false)
+    }
+
+    #[inline(always)]
+    fn fma(self, rounding: Mode, a: u32, b: u32, c: u32) -> u32 {
+        let product = f64::from(self.decode(a)) * f64::from(self.decode(b));
+        self.encode(to_odd_f32(rounding.odd_sum(product, self.decode(c).into())), rounding, false)
+    }
+
+    /// Computes `min` or `max` of the low halves of two words.
+    #[inline(always)]
+    pub fn choose(self, extremum: Extremum, a: u32, b: u32) -> u32 {
+        choose(extremum, self.format.infinity() << 16, self.flush(a) << 16, self.flush(b) << 16) >> 16
     }
 }
 
-/// Does as [`Halves::bind`] does, but on vectors, for the common instructions, which round to nearest and do not flush.
-macro_rules! common {
-    ($halves:expr, |$($x:ident),*| $body:expr) => {{
-        let Halves { format, paired, .. } = $halves;
-        if paired {
-            B::vectorised(#[inline(always)] move |$($x: u32),*| {
-                let low = { $(let $x = format.decode($x);)* $body };
-                let high = { $(let $x = format.decode($x >> 16);)* $body };
-                format.encode(high, NEAREST) << 16 | format.encode(low, NEAREST)
+/// Binds an expression of the low halves of some words, and applies it to the high halves too if the type is a pair.
+macro_rules! each_half {
+    ($halves:expr, |$($x:ident),*| $body:expr) => {
+        if $halves.paired {
+            vectorised!(|$($x: u32),*| {
+                let high = { $(let $x = $x >> 16;)* $body };
+                high << 16 | $body
             })
         } else {
-            B::vectorised(#[inline(always)] move |$($x: u32),*| {
-                $(let $x = format.decode($x);)*
-                format.encode($body, NEAREST)
-            })
+            vectorised!(|$($x: u32),*| $body)
         }
-    }};
+    };
 }
 
-#[inline(always)]
-pub fn sum(a: f64, b: f64) -> f64 {
-    NEAREST.odd_sum(a, b)
-}
+/// The arithmetic of the instructions that round to nearest and have no other modifier. With the format a constant,
+/// it takes a fraction of the work of [`Halves`].
+pub struct Common<const BF16: bool>;
 
-/// Clamps a negative value to zero, and keeps a NaN.
-#[inline]
-pub fn relu(x: f64) -> f64 {
-    if x <= 0.0 { 0.0 } else { x }
-}
-
-#[inline]
-pub fn clamped(clamp: Option<Clamp>, x: f64) -> f64 {
-    match clamp {
-        None => x,
-        Some(Clamp::Saturate) => saturate(x),
-        Some(Clamp::Relu) => relu(x),
+impl<const BF16: bool> Common<BF16> {
+    #[inline(always)]
+    fn decode(bits: u32) -> f32 {
+        if BF16 { f32::from_bits(bits << 16) } else { Format::F16.decode(bits) }
     }
+
+    #[inline(always)]
+    fn encode(x: f32) -> u32 {
+        (if BF16 { Format::BF16 } else { Format::F16 }).encode(x, NEAREST, false)
+    }
+
+    #[inline(always)]
+    pub fn sum(a: u32, b: u32) -> u32 {
+        Self::encode(Self::decode(a) + Self::decode(b))
+    }
+
+    #[inline(always)]
+    fn fma(a: u32, b: u32, c: u32) -> u32 {
+        let (a, b, c) = (Self::decode(a), Self::decode(b), Self::decode(c));
+        // Only a product of f16s is always exact in f32.
+        let odd =
+            if BF16 { to_odd_f32(odd_sum(f64::from(a) * f64::from(b), c.into())) } else { odd_sum(a * b, c) };
+        Self::encode(odd)
+    }
+}
+
+/// Evaluates an expression with `T` standing for the [`Common`] of a type.
+macro_rules! with_common {
+    ($ty:expr, $body:expr) => {
+        with_type!($ty, { Type::F16 | Type::F16x2 => Common<false>, Type::Bf16 | Type::Bf16x2 => Common<true> }, $body)
+    };
 }
 
 fn is_common(mode: FloatMode) -> bool {
-    !mode.ftz && mode.clamp.is_none() && mode.rounds() == Rounding::Nearest
+    !mode.ftz && mode.clamp.is_none() && Mode(mode.rounds()) == NEAREST
 }
 
-pub fn unary<B: Binder>(ty: Type, ftz: bool, function: fn(f64) -> f64) -> B::Output {
-    Halves::new(ty, ftz).bind::<B, 1>(move |[a]| function(a))
+/// Binds an approximation that is computed in f32. Mark it `#[inline(always)]`.
+pub fn unary<B: Binder>(
+    ty: Type,
+    ftz: bool,
+    function: impl Fn(f32) -> f32 + Send + Sync + 'static,
+) -> B::Output {
+    let halves = Halves::new(ty, ftz, None);
+    each_half!(halves, |a| halves.encode(function(halves.decode(a)), NEAREST, false))
+}
+
+/// Binds `abs`, or else `neg`.
+pub fn change_sign<B: Binder>(ty: Type, ftz: bool, is_abs: bool) -> B::Output {
+    let halves = Halves::new(ty, ftz, None);
+    let (kept, flipped) = if is_abs { (0x7fff, 0) } else { (0xffff, 0x8000) };
+    each_half!(halves, |a| {
+        if a & 0x7fff > halves.format.infinity() { 0x7fff } else { halves.flush(a) & kept ^ flipped }
+    })
+}
+
+pub fn extremum<B: Binder>(extremum: Extremum, ty: Type, ftz: bool) -> B::Output {
+    let halves = Halves::new(ty, ftz, None);
+    each_half!(halves, |a, b| halves.choose(extremum, a, b))
 }
 
 pub fn widen<B: Binder>(half: Half, ty: Type, ftz: bool) -> B::Output {
-    let (halves, shift) = (Halves::new(ty, ftz), if half == Half::High { 16 } else { 0 });
-    B::per_lane(move |bits: u32| halves.decode(bits >> shift))
+    let (halves, shift) = (Halves::new(ty, ftz, None), if half == Half::High { 16 } else { 0 });
+    vectorised!(|bits: u32| f64::from(halves.decode(bits >> shift)))
+}
+
+fn sign_if(negates: bool) -> u32 {
+    if negates { 0x8000 } else { 0 }
 }
 
 pub fn sum_or_product<B: Binder>(operation: Basic, mode: FloatMode) -> B::Output {
-    let (halves, sign) = (Halves::of(mode), if operation == Basic::Sub { -1.0 } else { 1.0 });
-    match (operation == Basic::Mul, is_common(mode)) {
-        (false, true) => common!(halves, |a, b| sum(a, sign * b)),
-        (true, true) => common!(halves, |a, b| a * b),
-        (false, false) => {
-            halves.bind::<B, 2>(move |[a, b]| clamped(mode.clamp, halves.rounding.odd_sum(a, sign * b)))
+    let (halves, rounding, sign) = (Halves::of(mode), Mode(mode.rounds()), sign_if(operation == Basic::Sub));
+    match (operation == Basic::Mul, rounding == NEAREST) {
+        (false, _) if is_common(mode) => {
+            with_common!(mode.ty, each_half!(halves, |a, b| T::sum(a, b ^ sign)))
         }
-        (true, false) => halves.bind::<B, 2>(move |[a, b]| clamped(mode.clamp, a * b)),
+        (false, true) => each_half!(halves, |a, b| halves.sum(a, b ^ sign)),
+        // A product is exact in f32, or else so small or so large that it rounds to zero or to infinity either way.
+        (true, _) if is_common(mode) => {
+            with_common!(mode.ty, each_half!(halves, |a, b| T::encode(T::decode(a) * T::decode(b))))
+        }
+        (true, true) => {
+            each_half!(halves, |a, b| halves.encode(halves.decode(a) * halves.decode(b), NEAREST, false))
+        }
+        (is_product, false) => B::per_lane(move |a: u32, b: u32| {
+            let half = |shift: u32| {
+                let [a, b] = [a >> shift, b >> shift ^ sign].map(|bits| f64::from(halves.decode(bits)));
+                let result = if is_product { a * b } else { rounding.odd_sum(a, b) };
+                halves.encode(to_odd_f32(result), rounding, false) << shift
+            };
+            if halves.paired { half(0) | half(16) } else { half(0) }
+        }),
     }
 }
 
 pub fn fma<B: Binder>(mode: FloatMode, negate_product: bool, negate_addend: bool) -> B::Output {
-    let halves = Halves::of(mode);
-    let [product_sign, addend_sign] =
-        [negate_product, negate_addend].map(|negate| if negate { -1.0 } else { 1.0 });
-    if is_common(mode) {
-        return common!(halves, |a, b, c| sum(product_sign * a * b, addend_sign * c));
+    let [a_sign, c_sign] = [negate_product, negate_addend].map(sign_if);
+    if !is_common(mode) {
+        return fused::<B>(mode, [a_sign, c_sign], false);
     }
-    halves.bind::<B, 3>(move |[a, b, c]| {
-        clamped(mode.clamp, halves.rounding.odd_sum(product_sign * a * b, addend_sign * c))
-    })
+    with_common!(mode.ty, each_half!(Halves::of(mode), |a, b, c| T::fma(a ^ a_sign, b, c ^ c_sign)))
 }
 
 pub fn fma_out_of_bounds<B: Binder>(mode: FloatMode) -> B::Output {
-    let halves = Halves::of(mode);
-    B::per_lane(move |a: u32, b: u32, c: u32| {
-        let is_marked =
-            |shift: u32| [a, b].iter().any(|factor| (factor >> shift) as u16 == OUT_OF_BOUNDS_NAN);
-        let kept = |shift: u32| if is_marked(shift) { 0 } else { 0xffff << shift };
-        halves.map([a, b, c], |[a, b, c]| clamped(mode.clamp, halves.rounding.odd_sum(a * b, c)))
-            & (kept(0) | kept(16))
+    fused::<B>(mode, [0; 2], true)
+}
+
+fn fused<B: Binder>(mode: FloatMode, [a_sign, c_sign]: [u32; 2], tests_bounds: bool) -> B::Output {
+    let (halves, rounding) = (Halves::of(mode), Mode(mode.rounds()));
+    // No half equals `u32::MAX`.
+    let mark = if tests_bounds { OUT_OF_BOUNDS_NAN.into() } else { u32::MAX };
+    each_half!(halves, |a, b, c| {
+        let result = halves.fma(rounding, a ^ a_sign, b, c ^ c_sign);
+        if (a & 0xffff == mark) | (b & 0xffff == mark) { 0 } else { result }
     })
 }

@@ -1,9 +1,10 @@
 //! Implements integer arithmetic (manual, 9.7.1 and 9.7.2).
 
-use ir::{Half, PackedFunction, Type};
+use ir::{Half, PackedFunction, Type, VideoFunction, VideoSimd};
 
 use crate::Binder;
 use crate::rounding::low_bits;
+use crate::video::Parts;
 
 /// One of the equal parts of a word.
 #[derive(Clone, Copy)]
@@ -25,10 +26,17 @@ impl Field {
         word & !mask | value << (index * self.bits) & mask
     }
 
+    /// Returns the least and the greatest value.
+    #[inline]
+    pub fn range(self) -> (i64, i64) {
+        let end = 1i64 << (self.bits - u32::from(self.signed));
+        (if self.signed { -end } else { 0 }, end - 1)
+    }
+
     #[inline]
     pub fn saturate(self, value: i128) -> i128 {
-        let end = 1i64 << (self.bits - u32::from(self.signed));
-        value.clamp(if self.signed { -end } else { 0 }.into(), (end - 1).into())
+        let (least, greatest) = self.range();
+        value.clamp(least.into(), greatest.into())
     }
 }
 
@@ -49,7 +57,7 @@ pub fn neg<B: Binder>(ty: Type) -> B::Output {
 }
 
 pub fn add_saturating<B: Binder>(ty: Type) -> B::Output {
-    if ty.is_signed() { B::vectorised(i32::saturating_add) } else { B::per_lane(u32::saturating_add) }
+    if ty.is_signed() { B::vectorised(i32::saturating_add) } else { B::vectorised(u32::saturating_add) }
 }
 
 pub fn sub_saturating<B: Binder>() -> B::Output {
@@ -83,20 +91,20 @@ pub fn carry_out<B: Binder>(ty: Type) -> B::Output {
 }
 
 pub fn packed<B: Binder>(function: PackedFunction, sat: bool, ty: Type) -> B::Output {
-    let bits = if matches!(ty, Type::U8x4 | Type::S8x4) { 8 } else { 16 };
-    let field = Field { bits, signed: matches!(ty, Type::S8x4 | Type::S16x2) };
-    B::per_lane(move |a: u32, b: u32| {
-        (0..32 / bits).fold(0, |word, index| {
-            let (a, b) = (field.get(a.into(), index), field.get(b.into(), index));
-            let value = i128::from(match function {
-                PackedFunction::Add => a + b,
-                PackedFunction::Sub => a - b,
-                PackedFunction::Min => a.min(b),
-                PackedFunction::Max => a.max(b),
-            });
-            field.put(word, index, if sat { field.saturate(value) } else { value } as u32)
-        })
-    })
+    let function = match function {
+        PackedFunction::Add => VideoFunction::Add,
+        PackedFunction::Sub => VideoFunction::Sub,
+        PackedFunction::Min => VideoFunction::Min,
+        PackedFunction::Max => VideoFunction::Max,
+    };
+    let bytes = matches!(ty, Type::U8x4 | Type::S8x4);
+    let types = [if matches!(ty, Type::S8x4 | Type::S16x2) { Type::S32 } else { Type::U32 }; 3];
+    let (a, b) = if bytes { (0x3210, 0x7654) } else { (0x10, 0x32) };
+    let parts = Parts::new(VideoSimd { function, types, bytes, a, b, mask: 0xf, sat, accumulates: false });
+    match bytes {
+        true => vectorised!(|a: u32, b: u32| parts.of_bytes(a, b, 0)),
+        false => vectorised!(|a: u32, b: u32| parts.of_halves(a, b, 0)),
+    }
 }
 
 /// Multiplies and adds without carries, as polynomials over two elements.
@@ -110,20 +118,35 @@ pub fn clmad<B: Binder>(half: Half) -> B::Output {
 
 pub fn mul_high<B: Binder>(ty: Type) -> B::Output {
     macro_rules! high {
-        ($bind:ident, $narrow:ty, $wide:ty) => {
-            B::$bind(|a: $narrow, b: $narrow| {
+        ($narrow:ty, $wide:ty) => {
+            B::vectorised(|a: $narrow, b: $narrow| {
                 ((<$wide>::from(a) * <$wide>::from(b)) >> <$narrow>::BITS) as $narrow
             })
         };
     }
     match ty {
-        Type::U16 => high!(per_lane, u16, u32),
-        Type::S16 => high!(per_lane, i16, i32),
-        Type::U32 => high!(vectorised, u32, u64),
-        Type::S32 => high!(vectorised, i32, i64),
-        Type::U64 => high!(per_lane, u64, u128),
-        _ => high!(per_lane, i64, i128),
+        Type::U16 => high!(u16, u32),
+        Type::S16 => high!(i16, i32),
+        Type::U32 => high!(u32, u64),
+        Type::S32 => high!(i32, i64),
+        _ => {
+            // Reading a negative factor as unsigned adds the other factor to the upper half.
+            let signs = -i64::from(ty.is_signed());
+            let excess = move |factor: u64, other: u64| (factor as i64 >> 63 & signs) as u64 & other;
+            vectorised!(|a: u64, b: u64| upper_product(a, b)
+                .wrapping_sub(excess(a, b))
+                .wrapping_sub(excess(b, a)))
+        }
     }
+}
+
+/// Returns the upper half of a product, from the four products of words that vector instructions have.
+#[inline(always)]
+fn upper_product(a: u64, b: u64) -> u64 {
+    const LOW: u64 = 0xffff_ffff;
+    let (first, second) = ((a >> 32) * (b & LOW), (a & LOW) * (b >> 32));
+    let middle = (((a & LOW) * (b & LOW)) >> 32) + (first & LOW) + second;
+    (a >> 32) * (b >> 32) + (first >> 32) + (middle >> 32)
 }
 
 pub fn mul_wide<B: Binder>(ty: Type) -> B::Output {
@@ -146,9 +169,9 @@ pub fn mul_add<B: Binder>() -> B::Output {
 
 pub fn mul24<B: Binder>(half: Half, ty: Type) -> B::Output {
     let shift = if half == Half::High { 16 } else { 0 };
-    let low24 =
-        move |x: u32| if ty.is_signed() { i64::from((x << 8) as i32 >> 8) } else { i64::from(x & 0xff_ffff) };
-    B::per_lane(move |a: u32, b: u32| ((low24(a) * low24(b)) >> shift) as u32)
+    let kept = if ty.is_signed() { -1 } else { 0xff_ffff };
+    let low24 = move |x: i32| i64::from(x << 8 >> 8 & kept);
+    vectorised!(|a: i32, b: i32| ((low24(a) * low24(b)) >> shift) as u32)
 }
 
 pub fn quotient<B: Binder>(ty: Type) -> B::Output {
@@ -163,14 +186,14 @@ pub fn remainder<B: Binder>(ty: Type) -> B::Output {
 /// remainder.
 fn divide<B: Binder, const REMAINDER: bool>(ty: Type) -> B::Output {
     use Type::{S16, S32, S64, U16, U32, U64};
-    if ty.bits() == 32 {
+    if ty.bits() <= 32 {
         // An f64 quotient of 32-bit integers never rounds across a whole number, and it vectorises.
-        with_type!(ty, { U32 => u32, S32 => i32 }, B::vectorised(#[inline(always)] |a: T, b: T| {
+        with_type!(ty, { U16 => u16, S16 => i16, U32 => u32, S32 => i32 }, B::vectorised(#[inline(always)] |a: T, b: T| {
             let quotient = if b == 0 { !0 } else { low_bits((f64::from(a) / f64::from(b)).trunc()) as T };
             if REMAINDER { a.wrapping_sub(quotient.wrapping_mul(b)) } else { quotient }
         }))
     } else {
-        with_type!(ty, { U16 => u16, S16 => i16, U64 => u64, S64 => i64 }, B::per_lane(|a: T, b: T| {
+        with_type!(ty, { U64 => u64, S64 => i64 }, B::per_lane(|a: T, b: T| {
             let quotient = if b == 0 { !0 } else { a.wrapping_div(b) };
             if REMAINDER { a.wrapping_sub(quotient.wrapping_mul(b)) } else { quotient }
         }))
@@ -178,7 +201,7 @@ fn divide<B: Binder, const REMAINDER: bool>(ty: Type) -> B::Output {
 }
 
 pub fn sad<B: Binder>(ty: Type) -> B::Output {
-    with_integer!(ty, B::per_lane(|a: T, b: T, c: T| c.wrapping_add(a.max(b).wrapping_sub(a.min(b)))))
+    with_integer!(ty, B::vectorised(|a: T, b: T, c: T| c.wrapping_add(a.max(b).wrapping_sub(a.min(b)))))
 }
 
 /// Returns field `index` of a word, extended. `sign` is the field's top bit if it is signed, else zero.
@@ -202,7 +225,7 @@ pub fn dp4a<B: Binder>(a: Type, b: Type) -> B::Output {
 pub fn dp2a<B: Binder>(half: Half, a: Type, b: Type) -> B::Output {
     let [a_signed, b_signed] = [a, b].map(|ty| u32::from(ty.is_signed()));
     let first = if half == Half::High { 2 } else { 0 };
-    B::per_lane(move |a: u32, b: u32, c: u32| {
+    vectorised!(|a: u32, b: u32, c: u32| {
         let term = |index| {
             field(a, index, 16, a_signed << 15).wrapping_mul(field(b, first + index, 8, b_signed << 7))
         };

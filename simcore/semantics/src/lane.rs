@@ -86,11 +86,36 @@ pub trait Binder {
     /// Mark it `#[inline(always)]` unless it is tiny.
     fn vectorised<S: 'static, F: LaneFn<S>>(function: F) -> Self::Output;
 
+    /// Takes a function as [`Binder::vectorised`] does, which gives a NaN for sources that it cannot handle. Wherever
+    /// it gives a NaN, the result is that of `fallback`, which is run for each such lane in turn.
+    fn with_fallback<S: 'static, F: LaneFn<S>>(
+        function: F,
+        fallback: impl LaneFn<S, Result = F::Result>,
+    ) -> Self::Output;
+
     /// Takes any other function, which is run for each active lane in turn.
     fn per_lane<S: 'static, F: LaneFn<S>>(function: F) -> Self::Output;
 
     /// Takes a bitwise function of predicates, which works on a warp's masks at once.
     fn on_masks<const N: usize>(function: impl Fn([u32; N]) -> u32 + Send + Sync + 'static) -> Self::Output;
+}
+
+/// Binds a closure with [`Binder::vectorised`], and makes sure that it is inlined into the loop over lanes.
+macro_rules! vectorised {
+    (|$($source:ident: $ty:ty),*| $body:expr) => {
+        B::vectorised(#[inline(always)] move |$($source: $ty),*| $body)
+    };
+}
+
+/// Binds an expression of some f32s as an operation on `.f32x2`.
+macro_rules! paired {
+    (|$($x:ident),*| $body:expr) => {
+        vectorised!(|$($x: u64),*| {
+            let high = { $(let $x = f32::from_bits(($x >> 32) as u32);)* $body };
+            let low = { $(let $x = f32::from_bits($x as u32);)* $body };
+            u64::from(high.to_bits()) << 32 | u64::from(low.to_bits())
+        })
+    };
 }
 
 /// Evaluates an expression with `T` standing for the Rust type of a PTX type.

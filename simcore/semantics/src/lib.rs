@@ -16,6 +16,7 @@ mod compare;
 mod convert;
 mod directed;
 mod float;
+mod format;
 mod half;
 mod integer;
 #[allow(unsafe_code)]

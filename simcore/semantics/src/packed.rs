@@ -4,122 +4,151 @@
 use ir::{Encoder, Half, NarrowType, Rounding, Tf32Rounding, Type};
 
 use crate::Binder;
-use crate::half::relu;
+use crate::format::Format;
 use crate::integer::Field;
-use crate::rounding::{Format, Mode, NEAREST, power_of_two};
+use crate::rounding::{Mode, NEAREST};
 
-/// Returns the format of a float, and the bits of its greatest finite value. Above those come an infinity and NaNs, as
-/// far as there is room.
-#[inline]
-fn format(ty: NarrowType) -> Option<(Format, u32)> {
-    Some(match ty {
-        NarrowType::F16 => (Format::F16, 0x7bff),
-        NarrowType::Bf16 => (Format::BF16, 0x7f7f),
-        NarrowType::E5m2 => (Format::new(5, 2), 0x7b),
-        NarrowType::E4m3 => (Format::new(4, 3), 0x7e),
-        NarrowType::E3m2 => (Format::new(3, 2), 0x1f),
-        NarrowType::E2m3 => (Format::new(2, 3), 0x1f),
-        NarrowType::E2m1 => (Format::new(2, 1), 0x7),
-        NarrowType::Ue8m0 | NarrowType::S2f6 => return None,
-    })
+/// Returns the value of a `ue8m0`, which is the low byte of the word.
+#[inline(always)]
+fn scale(bits: u32) -> f32 {
+    // The least value is a subnormal f32.
+    if bits & 0xff == 0xff { f32::NAN } else { f32::from_bits(((bits & 0xff) << 23).max(1 << 22)) }
 }
 
-/// Decodes an element, and ignores the bits above it.
-#[inline]
-fn decode(ty: NarrowType, bits: u32) -> f64 {
-    match format(ty) {
-        Some((format, greatest)) => {
-            let magnitude = match bits & (format.sign_bit() - 1) {
-                finite if finite <= greatest => format.magnitude(finite),
-                special if special == greatest + 1 && ty != NarrowType::E4m3 => f64::INFINITY,
-                _ => f64::NAN,
-            };
-            if bits & format.sign_bit() == 0 { magnitude } else { -magnitude }
+/// Evaluates an expression with `$decode` as the function that decodes an element, and ignores the bits above it.
+macro_rules! with_decoder {
+    ($ty:expr, |$decode:ident| $body:expr) => {
+        match Format::of_element($ty) {
+            Some(format) => {
+                let $decode = inlined(
+                    #[inline(always)]
+                    move |bits: u32| format.decode(bits),
+                );
+                $body
+            }
+            None => {
+                let is_scale = $ty == NarrowType::Ue8m0;
+                let $decode = inlined(
+                    #[inline(always)]
+                    move |bits: u32| {
+                        if is_scale { scale(bits) } else { f32::from(bits as i8) / 64.0 }
+                    },
+                );
+                $body
+            }
         }
-        None if ty == NarrowType::S2f6 => f64::from(bits as i8) / 64.0,
-        None if bits as u8 == 0xff => f64::NAN,
-        None => power_of_two(i32::from(bits as u8) - 127),
-    }
-}
-
-/// Encodes an element. Stochastic rounding adds `random`, a fraction of the last place, and truncates.
-#[inline]
-fn encode(encoder: Encoder, x: f64, random: f64) -> u32 {
-    let Encoder { to, rounding, satfinite, .. } = encoder;
-    let x = if encoder.relu { relu(x) } else { x };
-    match (format(to), to) {
-        (Some((format, _)), _) if x.is_nan() => format.sign_bit() - 1,
-        (Some((format, greatest)), _) => {
-            let round = |x: f64| rounding.map_or((x.abs() + random).trunc(), |mode| Mode(mode).to_integer(x));
-            let stays_finite = satfinite || rounding == Some(Rounding::Zero) && x.is_finite();
-            let sign = if x.is_sign_negative() { format.sign_bit() } else { 0 };
-            sign | format.quantise(x, round).min(greatest + u32::from(!stays_finite))
-        }
-        (_, NarrowType::Ue8m0) if x.is_nan() => 0xff,
-        (_, NarrowType::Ue8m0) => {
-            let carry = if rounding == Some(Rounding::Up) { (1 << 52) - 1 } else { 0 };
-            let exponent = ((x.abs().to_bits() + carry) >> 52) as u32;
-            exponent.saturating_sub(1023 - 127).min(0xff - u32::from(satfinite))
-        }
-        _ if x.is_nan() => 0x7f,
-        _ => u32::from((x * 64.0).round_ties_even() as i8 as u8),
-    }
-}
-
-#[inline]
-fn pair(encoder: Encoder, [high, low]: [f64; 2], [high_random, low_random]: [f64; 2]) -> u32 {
-    encode(encoder, high, high_random) << encoder.to.bits() | encode(encoder, low, low_random)
-}
-
-#[inline]
-fn scaled_pair(encoder: Encoder, [high, low]: [f64; 2], scales: u32) -> u32 {
-    let scale = |x: f64, by: u32| {
-        let factor = decode(NarrowType::Ue8m0, by);
-        if encoder.to == NarrowType::S2f6 { x / factor } else { x * factor }
     };
-    pair(encoder, [scale(high, scales >> 8), scale(low, scales)], [0.0; 2])
+}
+
+/// Returns a closure. Only an argument can be marked `#[inline(always)]`.
+fn inlined<F>(closure: F) -> F {
+    closure
+}
+
+/// Clamps a negative value to zero if the conversion has `.relu`, and keeps a NaN.
+#[inline(always)]
+fn rectified(encoder: Encoder, x: f32) -> f32 {
+    if encoder.relu & (x <= 0.0) { 0.0 } else { x }
+}
+
+/// Scales and encodes an element of a float type.
+#[derive(Clone, Copy)]
+struct FloatEncoder {
+    encoder: Encoder,
+    format: Format,
+    rounding: Mode,
+    bits: u32,
+}
+
+impl FloatEncoder {
+    fn new(encoder: Encoder) -> Option<Self> {
+        let rounding = Mode(encoder.rounding.unwrap_or(Rounding::Zero));
+        Some(Self { encoder, format: Format::of_element(encoder.to)?, rounding, bits: encoder.to.bits() })
+    }
+
+    /// Multiplies two values by their scales and encodes them. Only values of 8 bits or fewer have scales other than
+    /// one, so a product is exact unless it overflows.
+    #[inline(always)]
+    fn pair(self, high: f32, low: f32, scales: u32) -> u32 {
+        self.element(high * scale(scales >> 8)) << self.bits | self.element(low * scale(scales))
+    }
+
+    #[inline(always)]
+    fn element(self, x: f32) -> u32 {
+        self.format.encode(rectified(self.encoder, x), self.rounding, self.encoder.satfinite)
+    }
+
+    /// Encodes a value with the low 16 bits of `random` as the fraction that is added.
+    #[inline(always)]
+    fn stochastic(self, x: f32, random: u32) -> u32 {
+        self.format.encode_stochastically(rectified(self.encoder, x), random & 0xffff, self.encoder.satfinite)
+    }
+}
+
+/// Scales and encodes an element of `ue8m0` or `s2f6`.
+#[inline(always)]
+fn encode_byte(encoder: Encoder, x: f32, scale: f32) -> u32 {
+    const SHIFTER: f32 = 12_582_912.0;
+    let fixed = rectified(encoder, x / scale) * 64.0;
+    let fixed = if fixed.is_nan() { 0x7f } else { (fixed.clamp(-128.0, 127.0) + SHIFTER).to_bits() & 0xff };
+
+    let x = rectified(encoder, x * scale);
+    let (magnitude, rounds_up) = (x.abs().to_bits(), encoder.rounding == Some(Rounding::Up));
+    // The code 0 stands for 2^-127, so nothing up to that rounds to the next.
+    let carry = if rounds_up & (magnitude > 1 << 22) { (1 << 23) - 1 } else { 0 };
+    let exponent =
+        if x.is_nan() { 0xff } else { ((magnitude + carry) >> 23).min(0xff - u32::from(encoder.satfinite)) };
+    if encoder.to == NarrowType::S2f6 { fixed } else { exponent }
+}
+
+#[inline(always)]
+fn encode_bytes(encoder: Encoder, high: f32, low: f32, scales: u32) -> u32 {
+    encode_byte(encoder, high, scale(scales >> 8)) << 8 | encode_byte(encoder, low, scale(scales))
 }
 
 pub fn halves<B: Binder>(to: Type) -> B::Output {
     let format = Format::of(to);
-    B::vectorised(
-        #[inline(always)]
-        move |a: f32, b: f32| format.encode(a.into(), NEAREST) << 16 | format.encode(b.into(), NEAREST),
-    )
+    vectorised!(|a: f32, b: f32| format.encode(a, NEAREST, false) << 16 | format.encode(b, NEAREST, false))
 }
 
 pub fn encode_pair<B: Binder>(encoder: Encoder) -> B::Output {
-    B::per_lane(move |a: f32, b: f32, scales: u32| scaled_pair(encoder, [a.into(), b.into()], scales))
+    match FloatEncoder::new(encoder) {
+        Some(floats) => vectorised!(|a: f32, b: f32, scales: u32| floats.pair(a, b, scales)),
+        None => vectorised!(|a: f32, b: f32, scales: u32| encode_bytes(encoder, a, b, scales)),
+    }
 }
 
 pub fn convert_pair<B: Binder>(encoder: Encoder, from: NarrowType) -> B::Output {
-    B::per_lane(move |a: u32, scales: u32| {
-        scaled_pair(encoder, [decode(from, a >> from.bits()), decode(from, a)], scales)
+    let bits = from.bits();
+    with_decoder!(from, |decode| match FloatEncoder::new(encoder) {
+        Some(floats) => vectorised!(|a: u32, scales: u32| floats.pair(decode(a >> bits), decode(a), scales)),
+        None =>
+            vectorised!(|a: u32, scales: u32| encode_bytes(encoder, decode(a >> bits), decode(a), scales)),
     })
 }
 
-/// Returns the low `bits` bits of a word, as a fraction.
-#[inline]
-fn fraction(word: u32, bits: u32) -> f64 {
-    f64::from(word << (32 - bits)) * power_of_two(-32)
+fn stochastic_encoder(encoder: Encoder) -> FloatEncoder {
+    FloatEncoder::new(encoder).expect("only floats are rounded stochastically")
 }
 
 pub fn stochastic_pair<B: Binder>(encoder: Encoder) -> B::Output {
-    let bits = if encoder.to == NarrowType::F16 { 13 } else { 16 };
-    B::per_lane(move |a: f32, b: f32, random: u32| {
-        pair(encoder, [a.into(), b.into()], [fraction(random >> 16, bits), fraction(random, bits)])
+    // An f16 takes only 13 random bits.
+    let (floats, unused) = (stochastic_encoder(encoder), if encoder.to == NarrowType::F16 { 3 } else { 0 });
+    vectorised!(|a: f32, b: f32, random: u32| {
+        floats.stochastic(a, random >> 16 << unused) << floats.bits | floats.stochastic(b, random << unused)
     })
 }
 
 /// Binds half of a stochastic conversion of four elements. Each two share 16 random bits, which the upper one reads
 /// backwards.
 pub fn stochastic_half<B: Binder>(encoder: Encoder, half: Half) -> B::Output {
-    let which = u32::from(half == Half::High);
-    B::per_lane(move |a: f32, b: f32, random: u32| {
+    let (floats, which) = (stochastic_encoder(encoder), u32::from(half == Half::High));
+    vectorised!(|a: f32, b: f32, random: u32| {
         let bytes = random >> (8 * which) & 0x00ff_00ff;
         let shared = if encoder.to == NarrowType::E2m1 { bytes >> 8 | bytes } else { random >> (16 * which) };
-        let randoms = [fraction(shared.reverse_bits() >> 16, 16), fraction(shared, 16)];
-        pair(encoder, [a.into(), b.into()], randoms) << (2 * encoder.to.bits() * which)
+        let pair =
+            floats.stochastic(a, shared.reverse_bits() >> 16) << floats.bits | floats.stochastic(b, shared);
+        pair << (2 * floats.bits * which)
     })
 }
 
@@ -144,10 +173,8 @@ pub fn to_tf32<B: Binder>(rounding: Tf32Rounding, relu: bool, satfinite: bool) -
 }
 
 pub fn integers<B: Binder>(bits: u32, signed: bool) -> B::Output {
-    let field = Field { bits, signed };
-    B::per_lane(move |a: i32, b: i32, c: u32| {
-        let put =
-            |word: u32, index: u32, value: i32| field.put(word, index, field.saturate(value.into()) as u32);
-        put(put(c.unbounded_shl(2 * bits), 1, a), 0, b)
-    })
+    let (field, mask) = (Field { bits, signed }, (1 << bits) - 1);
+    let (least, greatest) = field.range();
+    let narrow = move |value: i32| value.max(least as i32).min(greatest as i32) as u32 & mask;
+    vectorised!(|a: i32, b: i32, c: u32| (c << bits | narrow(a)) << bits | narrow(b))
 }

@@ -3,11 +3,13 @@
 //!
 //! A function of a whole warp takes its member masks first, and the mask of the `lanes` that take part.
 
+use std::hint::black_box;
+
 use ir::matrix::FragmentLayout;
-use ir::{AtomicOperation, Shuffle, Type, WARP, WarpReduction, Words, bits};
+use ir::{AtomicOperation, Shuffle, Type, WARP, WarpReduction, Words};
 
 use crate::Binder;
-use crate::float::{canonical, choose};
+use crate::float::{canonical, ordered};
 
 pub(crate) fn shuffle_source<B: Binder>(mode: Shuffle) -> B::Output {
     match mode {
@@ -49,60 +51,97 @@ pub(crate) fn fragment_address<B: Binder>(layout: FragmentLayout, strides: u32) 
     })
 }
 
+/// Returns each lane's bit in a mask. The compiler must not know them, or it would treat lane 0 apart and spoil the vectors.
+#[inline(always)]
+pub fn lane_bits() -> &'static Words {
+    static BITS: Words = {
+        let (mut bits, mut lane) = ([0; WARP], 0);
+        while lane < WARP {
+            bits[lane] = 1 << lane;
+            lane += 1;
+        }
+        bits
+    };
+    black_box(&BITS)
+}
+
 /// Gives each lane those of its members whose words all equal its own, and all its members that are here.
+#[inline(always)]
 pub fn matches(sources: &[&Words], lanes: u32, results: &mut [Words]) {
-    for lane in bits(lanes) {
-        let same = |words: &Words| {
-            (0..WARP).fold(0, |mask, other| mask | u32::from(words[other] == words[lane]) << other)
-        };
+    for lane in 0..WARP {
         results[1][lane] = sources[0][lane] & lanes;
-        results[0][lane] = sources[1..].iter().fold(results[1][lane], |mask, words| mask & same(words));
     }
+    let mut same = results[1];
+    for &words in &sources[1..] {
+        let mut unequal = [0; WARP];
+        for (&word, &bit) in words.iter().zip(lane_bits()) {
+            for lane in 0..WARP {
+                unequal[lane] = if words[lane] != word { unequal[lane] | bit } else { unequal[lane] };
+            }
+        }
+        for lane in 0..WARP {
+            same[lane] &= !unequal[lane];
+        }
+    }
+    results[0] = same;
 }
 
 /// Gives each lane the reduction of the second source over its members.
+#[inline(always)]
 pub fn reduce(reduction: WarpReduction, sources: &[&Words], lanes: u32, results: &mut [Words]) {
     use AtomicOperation::{Add, And, Max, Min, Or};
-    let operands = (sources, lanes, results);
-    match (reduction.operation, reduction.ty) {
-        (_, Type::F32) => {
-            let value = |bits| {
-                f64::from(if reduction.abs { f32::from_bits(bits).abs() } else { f32::from_bits(bits) })
-            };
-            let extremum = reduction.extremum();
-            // A NaN loses to everything unless it wins.
-            let infinity = if extremum.max { f32::NEG_INFINITY } else { f32::INFINITY };
-            let identity = if extremum.nan_wins { infinity } else { f32::NAN };
-            fold(
-                operands,
-                |a, b| canonical(choose(extremum, f32::from_bits(a).into(), value(b)) as f32).to_bits(),
-                identity.to_bits(),
-            )
+    // Flipping some bits makes every extremum an unsigned maximum and `and` an `or`, so zero is always the identity.
+    let sign = if reduction.ty == Type::U32 { 0 } else { 1 << 31 };
+    let flipped = match reduction.operation {
+        Max => sign,
+        Min => !sign,
+        And => u32::MAX,
+        _ => 0,
+    };
+    let (is_float, mut keys) = (reduction.ty == Type::F32, *sources[1]);
+    if is_float {
+        // A NaN loses to everything unless it wins. Either key turns back into a NaN.
+        let (kept, nan) =
+            (u32::MAX >> u32::from(reduction.abs), if reduction.nan_wins { u32::MAX } else { 0 });
+        for (key, &word) in keys.iter_mut().zip(sources[1]) {
+            *key = if f32::from_bits(word).is_nan() { nan } else { ordered(word & kept) ^ flipped };
         }
-        (Add, _) => fold(operands, u32::wrapping_add, 0),
-        (Min, Type::U32) => fold(operands, u32::min, u32::MAX),
-        (Max, Type::U32) => fold(operands, u32::max, 0),
-        (Min, _) => fold(operands, |a, b| (a as i32).min(b as i32) as u32, i32::MAX as u32),
-        (Max, _) => fold(operands, |a, b| (a as i32).max(b as i32) as u32, i32::MIN as u32),
-        (And, _) => fold(operands, |a, b| a & b, u32::MAX),
-        (Or, _) => fold(operands, |a, b| a | b, 0),
-        _ => fold(operands, |a, b| a ^ b, 0),
+    } else {
+        keys.iter_mut().for_each(|key| *key ^= flipped);
+    }
+    let (mut left, bits) = (lanes, lane_bits());
+    while left != 0 {
+        let members = sources[0][left.trailing_zeros() as usize] & lanes;
+        let mut terms = [0; WARP];
+        for (lane, term) in terms.iter_mut().enumerate() {
+            *term = if members & bits[lane] != 0 { keys[lane] } else { 0 };
+        }
+        let key = match reduction.operation {
+            Add => fold(&terms, u32::wrapping_add),
+            Min | Max => fold(&terms, u32::max),
+            And | Or => fold(&terms, |a, b| a | b),
+            _ => fold(&terms, |a, b| a ^ b),
+        };
+        let result = match key ^ flipped {
+            _ if members == 0 => 0,
+            key if is_float => canonical(f32::from_bits(ordered(key))).to_bits(),
+            key => key,
+        };
+        let mut served = 0;
+        for (lane, (word, mask)) in results[0].iter_mut().zip(sources[0]).enumerate() {
+            let is_served = mask & lanes == members;
+            *word = if is_served { result } else { *word };
+            served |= if is_served { bits[lane] } else { 0 };
+        }
+        left &= !served;
     }
 }
 
-/// Folds the values of each lane's members. A lane with no member gets zero.
-fn fold(
-    (sources, lanes, results): (&[&Words], u32, &mut [Words]),
-    function: impl Fn(u32, u32) -> u32,
-    identity: u32,
-) {
-    let mut last = (0, 0);
-    for lane in bits(lanes) {
-        let members = sources[0][lane] & lanes;
-        if members != last.0 {
-            let first = if members == 0 { 0 } else { identity };
-            last = (members, bits(members).map(|other| sources[1][other]).fold(first, &function));
-        }
-        results[0][lane] = last.1;
+#[inline(always)]
+fn fold(terms: &Words, function: impl Fn(u32, u32) -> u32) -> u32 {
+    let mut total = 0;
+    for &term in terms {
+        total = function(total, term);
     }
+    total
 }

@@ -236,6 +236,6 @@ impl Format {
 
 /// Normalises an integer. The two most negative values of a signed format are both -1.
 #[inline(always)]
-fn fraction(value: i32, most: i32) -> u32 {
+pub(super) fn fraction(value: i32, most: i32) -> u32 {
     (value.max(-most) as f32 / most as f32).to_bits()
 }

@@ -78,3 +78,55 @@ fn no_operands_and_no_data_lead_outside_an_array() {
         }
     }
 }
+
+#[test]
+fn a_warp_fetches_what_its_lanes_would_one_by_one() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let edges = [0.0, -0.0, 0.5, 1.0, -1e-30, 1e9, -1.7e7, f32::INFINITY, f32::NAN];
+    let formats = [
+        (Encoding::F32, 1),
+        (Encoding::F32, 4),
+        (Encoding::S32, 2),
+        (Encoding::U8, 1),
+        (Encoding::Unorm8, 4),
+    ];
+    let mut served = 0;
+    for round in 0..5000 {
+        let ((encoding, channels), dimensions, whole) = (formats[round % 5], rng.usize(1..3), round % 7 == 0);
+        let geometry = Geometry { dimensions, layered: true, cube: false };
+        let extent = [rng.u32(1..20), if dimensions > 1 { rng.u32(1..20) } else { 1 }, rng.u32(1..3)];
+        let (view, bytes) = View::array(Format::new(encoding, channels), geometry, extent, None);
+        let float = |rng: &mut fastrand::Rng, size: f32| match rng.u8(..8) {
+            0 => edges[rng.usize(..edges.len())],
+            1 => (rng.f32() * size * 2.0).round() / 2.0,
+            _ => (rng.f32() * 1.4 - 0.2) * size,
+        };
+        let mut data: Vec<u8> = (0..bytes / 4).flat_map(|_| float(&mut rng, 9.0).to_le_bytes()).collect();
+        // SAFETY: `data` outlives `texels`.
+        let texels = unsafe { Texels::new(data.as_mut_ptr(), bytes) };
+        let sampler = Sampler {
+            address_modes: from_fn(|_| AddressMode::from_repr(rng.u8(..5)).unwrap()),
+            filter: Filter::from_repr(rng.u8(..2)).unwrap(),
+            normalized_coords: !whole && rng.bool(),
+            ..Sampler::default()
+        };
+        let [x, y]: [[u32; 32]; 2] = from_fn(|axis| {
+            let size = if sampler.normalized_coords { 1.0 } else { extent[axis] as f32 };
+            from_fn(|_| float(&mut rng, size)).map(|at| if whole { at as i32 as u32 } else { at.to_bits() })
+        });
+        let (layers, mut results) = (from_fn(|_| rng.u32(..4)), [[0; 32]; 4]);
+        let sampling = Sampling::new(&view, sampler, &texels, geometry, whole).unwrap();
+        for lane in ir::bits(sampling.sample_warp(&layers, [&x, &y], &mut results)) {
+            let (layer, coordinates) = (layers[lane], [x[lane], y[lane], 0]);
+            let request =
+                Request { layer, coordinates, offset: [0; 3], detail: Detail::Base, reference: None };
+            assert_eq!(
+                results.map(|channel| channel[lane]),
+                sampling.sample(&request),
+                "round {round}, lane {lane}"
+            );
+            served += 1;
+        }
+    }
+    assert!(served > 5000 * 16, "only {served} lanes were served");
+}

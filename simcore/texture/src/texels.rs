@@ -27,6 +27,12 @@ impl Texels {
         None
     }
 
+    /// Returns the backing of some bytes if they are all there. Unlike [`Self::at`], it records no miss.
+    #[inline(always)]
+    pub(super) fn range(&self, offset: u64, bytes: u64) -> Option<*const u8> {
+        (offset.checked_add(bytes)? <= self.len).then(|| self.host.wrapping_add(offset as usize).cast_const())
+    }
+
     /// Returns the offset of an access that was outside the memory, if there has been one.
     #[inline(always)]
     pub fn missed(&self) -> Option<u64> {

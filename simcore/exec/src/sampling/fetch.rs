@@ -3,16 +3,19 @@
 use std::array::from_fn;
 
 use ir::texture::{Fetch, Mode};
-use ir::{Use, WARP, bits};
+use ir::{Use, WARP, Words, bits};
+use passes::Slot;
 use texture::{Detail, Opaque, Request, Sampler, Sampling, Texel, Texels};
 
-use super::{Recent, deliver, groups, missing_memory, texels_of};
-use crate::context::{Context, Flow, Trap, Warp};
+use super::{Recent, groups, missing_memory, texels_of};
+use crate::context::{Context, Flow, RegisterFile, Trap, Warp};
 use crate::fault::FaultKind;
+use crate::lanes::Lane;
 use crate::program::{Handler, Instruction};
+use crate::simd::{Isa, VectorHandler, Wide};
 
 pub fn fetch(fetch: Fetch) -> Box<dyn Handler> {
-    Box::new(Fetcher(fetch))
+    Box::new(Wide(Fetcher(fetch)))
 }
 
 struct Fetcher(Fetch);
@@ -23,6 +26,9 @@ const OFFSET: usize = 6;
 const REFERENCE: usize = 9;
 const LEVEL: usize = 10;
 const GRADIENTS: usize = 11;
+
+/// Fewer lanes than this are quicker one by one.
+const FEWEST_FOR_VECTORS: u32 = 4;
 
 impl Fetcher {
     fn request(&self, word: impl Fn(usize) -> u32) -> Request {
@@ -43,20 +49,28 @@ impl Fetcher {
         }
     }
 
-    /// Fails with a lane that reached outside the texture's memory, and where.
-    fn run(
+    /// Returns whether the instruction has nothing but coordinates and a layer.
+    fn is_plain(&self) -> bool {
+        self.0.mode == Mode::Base && !(self.0.geometry.cube || self.0.has_offset || self.0.compares)
+    }
+
+    /// Fetches for each lane in turn. It fails with a lane that reached outside the texture's memory, and the offset.
+    ///
+    /// # Safety
+    /// The sources are the instruction's, and the warp is the block's.
+    #[inline(never)]
+    unsafe fn lane_by_lane(
         &self,
         sampling: &Sampling<'_>,
         mut lanes: Lanes<'_>,
-        word: impl Fn(usize, usize) -> u32,
+        (registers, sources, warp): (RegisterFile, &[Slot; Fetch::SOURCES], &Warp),
     ) -> Result<(), (usize, u64)> {
-        let is_plain =
-            self.0.mode == Mode::Base && !(self.0.geometry.cube || self.0.has_offset || self.0.compares);
-
+        // SAFETY: the caller's promise, and the sources after the first two are words.
+        let word = |index: usize, lane| unsafe { registers.get::<u32>(sources[index], warp, lane) };
         let request = |lane| self.request(|index| word(index, lane));
         match (self.0.mode, sampling.dimensions()) {
             (Mode::Gather, _) => lanes.each(|lane| sampling.gather(&request(lane), self.0.channel)),
-            _ if !is_plain => lanes.each(|lane| sampling.sample(&request(lane))),
+            _ if !self.is_plain() => lanes.each(|lane| sampling.sample(&request(lane))),
             (_, 1) => lanes.plain::<1>(sampling, word),
             (_, 2) => lanes.plain::<2>(sampling, word),
             _ => lanes.plain::<3>(sampling, word),
@@ -64,11 +78,11 @@ impl Fetcher {
     }
 }
 
-/// Lanes that fetch from one texture.
+/// These lanes all fetch from one texture.
 struct Lanes<'a> {
     mask: u32,
     texels: &'a Texels,
-    results: &'a mut [Texel; WARP],
+    results: &'a mut [Words; 4],
 }
 
 impl Lanes<'_> {
@@ -93,7 +107,10 @@ impl Lanes<'_> {
     #[inline(always)]
     fn each(&mut self, fetch: impl Fn(usize) -> Texel) -> Result<(), (usize, u64)> {
         for lane in bits(self.mask) {
-            self.results[lane % WARP] = fetch(lane);
+            self.results
+                .iter_mut()
+                .zip(fetch(lane))
+                .for_each(|(channel, value)| channel[lane % WARP] = value);
             if let Some(offset) = self.texels.missed() {
                 return Err((lane, offset));
             }
@@ -102,16 +119,22 @@ impl Lanes<'_> {
     }
 }
 
-impl Handler for Fetcher {
-    unsafe fn portable(&self, instruction: &Instruction, context: &mut Context<'_>, warps: &[Warp]) -> Flow {
+impl VectorHandler for Fetcher {
+    #[inline(always)]
+    unsafe fn run<I: Isa>(
+        &self,
+        instruction: &Instruction,
+        context: &mut Context<'_>,
+        warps: &[Warp],
+    ) -> Flow {
         let (registers, hint) = (context.registers, instruction.origin.0);
         let (sources, targets) =
             instruction.operands.split_first_chunk::<{ Fetch::SOURCES }>().expect("as lowered");
         let (mut textures, mut samplers, mut results) =
-            (Recent::default(), Recent::default(), [[0; 4]; WARP]);
+            (Recent::default(), Recent::default(), [[0; WARP]; 4]);
         for warp in warps {
-            // SAFETY: the sources after the first two are words.
-            let word = |index: usize, lane| unsafe { registers.get::<u32>(sources[index], warp, lane) };
+            // SAFETY: the sources after the first two are words, and no result is written while these are in use.
+            let words = |index: usize| unsafe { &*registers.at(sources[index], warp).cast::<Words>() };
             // SAFETY: the first two are doubles.
             let groups = unsafe { groups(registers, [sources[0], sources[1]], warp) };
             for ([handle, sampler_handle], mask) in groups {
@@ -137,14 +160,26 @@ impl Handler for Fetcher {
                     let message = format!("a {} fetch from a {} texture", self.0.geometry, view.geometry);
                     return Err(Trap::new(FaultKind::IllegalInstruction, thread, message));
                 };
-                self.run(&sampling, Lanes { mask, texels: &texels, results: &mut results }, word).map_err(
-                    |(lane, offset)| {
-                        missing_memory(context, Opaque::Texture, view, offset, warp.thread(lane))
-                    },
-                )?;
+                // Sampling a whole warp overwrites every lane's results, so it needs them all to have this texture.
+                let mut left = mask;
+                if self.is_plain() && mask == warp.lanes && mask.count_ones() >= FEWEST_FOR_VECTORS {
+                    let coordinates = [words(COORDINATES), words(COORDINATES + 1)];
+                    left &= !sampling.sample_warp(words(LAYER), coordinates, &mut results);
+                }
+                if left != 0 {
+                    let lanes = Lanes { mask: left, texels: &texels, results: &mut results };
+                    // SAFETY: they are this instruction's sources.
+                    unsafe { self.lane_by_lane(&sampling, lanes, (registers, sources, warp)) }.map_err(
+                        |(lane, offset)| {
+                            missing_memory(context, Opaque::Texture, view, offset, warp.thread(lane))
+                        },
+                    )?;
+                }
             }
-            // SAFETY: the results are words.
-            unsafe { deliver(registers, targets, warp, &results) };
+            for (&slot, values) in targets.iter().zip(&results) {
+                // SAFETY: the results are words.
+                unsafe { u32::copy::<I>(registers.at(slot, warp), values, warp.lanes) };
+            }
         }
         Ok(())
     }

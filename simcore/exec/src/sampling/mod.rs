@@ -1,4 +1,4 @@
-//! The handlers of texture and surface instructions, and how they get from a handle to memory.
+//! Runs texture and surface instructions, and finds the memory behind their handles.
 //!
 //! Each takes a handle as its first source, a double. It looks a handle up once for a run of lanes that share it.
 
@@ -18,10 +18,10 @@ use texture::{Declaration, Object, Opaque, Sampler, Texels, View};
 use super::context::{Context, Flow, RegisterFile, Trap, Warp};
 use crate::fault::FaultKind;
 
-/// What a handle stands for.
+/// Says what a handle stands for.
 enum Named {
     Bound(Arc<Object>),
-    /// A variable that is bound to nothing, as a sampler always is.
+    /// The handle is of a variable that is bound to nothing, as a sampler always is.
     Declared(Declaration),
     Nothing,
 }
@@ -57,7 +57,7 @@ impl Named {
         }
     }
 
-    /// The settings of a sampler or a texture, and whether they force unnormalised coordinates.
+    /// Returns the settings of a sampler or a texture, and whether they force unnormalised coordinates.
     fn sampler(&self, handle: u64, thread: u32) -> Flow<(Sampler, bool)> {
         match self {
             Self::Bound(object) => match **object {
@@ -91,7 +91,7 @@ fn noun(ty: Opaque) -> &'static str {
     }
 }
 
-/// The last handle that an instruction looked up.
+/// Caches the last handle that an instruction looked up.
 #[derive(Default)]
 struct Recent(Option<(u64, Named)>);
 
@@ -102,7 +102,7 @@ impl Recent {
     }
 }
 
-/// The memory from a view's start to the end of its allocation, which is none if that has been freed.
+/// Returns the memory from a view's start to the end of its allocation, which is none if that has been freed.
 ///
 /// # Safety
 /// The result is dropped before the handler returns.

@@ -32,7 +32,7 @@ fn combine(reduction: Reduction, a: u64, b: u64, signed: bool) -> u64 {
 struct Accessor(SurfaceAccess);
 
 impl Accessor {
-    /// Where an access of `bytes` bytes goes, or `None` if it is left out.
+    /// Returns where an access of `bytes` bytes goes, or `None` if it is left out.
     #[inline(always)]
     fn locate(
         &self,

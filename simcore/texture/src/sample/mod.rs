@@ -1,6 +1,8 @@
 //! Samples a texture: it chooses levels of detail, applies address modes and filters. `docs/textures.md` has the
 //! formulas.
 
+mod warp;
+
 use std::array::from_fn;
 
 use super::{AddressMode, Encoding, Filter, Geometry, Level, Sampler, Texel, Texels, View, cube};
@@ -111,7 +113,7 @@ impl<'a> Sampling<'a> {
         located
     }
 
-    /// Does as [`Self::sample_base`] does for located coordinates, none of them negative. Most fetches take this path.
+    /// Does as [`Self::sample_base`] does for located coordinates, none of them negative.
     #[inline(always)]
     pub fn sample_inside<const D: usize>(&self, layer: u32, located: [u32; D]) -> Texel {
         let (level, slice) = (&self.view.levels[0], self.slice(layer, 0));

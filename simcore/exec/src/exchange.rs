@@ -1,4 +1,4 @@
-//! The ways in which the lanes of a warp pass words to each other. The first source is always the member mask.
+//! Passes words between the lanes of a warp. The first source is always the member mask.
 
 use ir::{WARP, WarpReduction, Words, bits};
 use passes::Slot;
@@ -13,7 +13,7 @@ const MOST_RESULTS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Exchange {
-    /// They only meet.
+    /// The lanes only wait for each other.
     Nothing,
     /// Gives each lane the second source of the lane that its third names. What a lane that takes no part supplies is
     /// undefined; here it is zero.
@@ -25,12 +25,19 @@ pub enum Exchange {
 }
 
 impl Exchange {
-    /// The handler of an instruction with that many sources, for warps where all the members are active.
+    /// Returns the handler of an instruction with that many sources, for warps where all the members are active.
     pub(crate) fn handler(self, sources: usize) -> Box<dyn Handler> {
-        Box::new(Wide(Meeting(self, sources)))
+        // Each kind has a loop of its own, in which the compiler knows the kind.
+        match self {
+            Self::Nothing => Box::new(Wide(Meeting(|| Self::Nothing, sources))),
+            Self::Permute => Box::new(Wide(Meeting(|| Self::Permute, sources))),
+            Self::Ballot => Box::new(Wide(Meeting(|| Self::Ballot, sources))),
+            Self::Match => Box::new(Wide(Meeting(|| Self::Match, sources))),
+            Self::Reduce(reduction) => Box::new(Wide(Meeting(move || Self::Reduce(reduction), sources))),
+        }
     }
 
-    /// [`Self::apply`] on any CPU.
+    /// Does as [`Self::apply`] does, on any CPU.
     pub fn results(self, sources: &[Words], lanes: u32) -> [Words; MOST_RESULTS] {
         let mut results = [[0; WARP]; MOST_RESULTS];
         // SAFETY: every CPU has it.
@@ -69,9 +76,10 @@ impl Exchange {
     }
 }
 
-struct Meeting(Exchange, usize);
+/// Holds a function that gives the exchange, and the number of sources.
+struct Meeting<F>(F, usize);
 
-impl VectorHandler for Meeting {
+impl<F: Fn() -> Exchange + Send + Sync> VectorHandler for Meeting<F> {
     #[inline(always)]
     unsafe fn run<I: Isa>(
         &self,
@@ -86,9 +94,13 @@ impl VectorHandler for Meeting {
             // SAFETY: all operands are words, and the references are gone before any is written.
             unsafe {
                 let words = |index: usize| &*registers.at(slots[index], warp).cast::<Words>();
-                self.0.apply::<I>(&[words(0), words(1), words(2)][..sources.len()], warp.lanes, &mut results);
+                self.0().apply::<I>(
+                    &[words(0), words(1), words(2)][..sources.len()],
+                    warp.lanes,
+                    &mut results,
+                );
                 for (&slot, values) in targets.iter().zip(&results) {
-                    u32::store::<I>(registers.at(slot, warp), values, warp.lanes);
+                    u32::copy::<I>(registers.at(slot, warp), values, warp.lanes);
                 }
             }
         }

@@ -73,14 +73,15 @@ pub fn matches(sources: &[&Words], lanes: u32, results: &mut [Words]) {
     }
     let mut same = results[1];
     for &words in &sources[1..] {
-        let mut unequal = [0; WARP];
-        for (&word, &bit) in words.iter().zip(lane_bits()) {
+        let (mut equal, mut bit) = ([0; WARP], 1u32);
+        for &word in words {
             for lane in 0..WARP {
-                unequal[lane] = if words[lane] != word { unequal[lane] | bit } else { unequal[lane] };
+                equal[lane] |= if words[lane] == word { bit } else { 0 };
             }
+            bit <<= 1;
         }
         for lane in 0..WARP {
-            same[lane] &= !unequal[lane];
+            same[lane] &= equal[lane];
         }
     }
     results[0] = same;

@@ -85,6 +85,23 @@ __global__ void histogram(u32 n, u32 *bins) {
         atomicAdd(&bins[threadIdx.x], counts[threadIdx.x]);
 }
 
+// Half the blocks update adjacent cells, and the others the same cells in another order. Each old value is seen once.
+template <class T> __global__ void rows(T *cells, u64 *seen) {
+    u32 cell = blockIdx.x % 2 ? threadIdx.x : threadIdx.x * 13 % blockDim.x;
+    u64 sum = 0;
+    for (u32 round = 0; round < 500; round++)
+        sum += u64(atomicAdd(&cells[cell], T(1)));
+    atomicAdd(&seen[cell], sum);
+}
+
+template <class T> void check_rows() {
+    Device<T> cells(64, 0);
+    Device<u64> seen(64, 0);
+    rows<T><<<40, 64>>>(cells, seen);
+    EXPECT(cells, T(20000));
+    EXPECT(seen, 20000 * 19999 / 2);
+}
+
 // The last block to finish adds up what the others published.
 __global__ void last_block(volatile u32 *partial, u32 *done, u32 *total) {
     __shared__ bool is_last;
@@ -157,6 +174,8 @@ int main() {
     Device<u32> bins(64, 0);
     histogram<<<7, 200>>>(50000, bins);
     EXPECT(bins, sum_of(50000, [&](u32 j) { return u32(mix(j) % 64 == i); }));
+
+    check_rows<u32>(), check_rows<u64>(), check_rows<float>();
 
     Device<u32> partial(500), done(1, 0), total(1, 0);
     for (int run = 0; run < 3; run++)

@@ -1,4 +1,4 @@
-//! The CUDA runtime as kernels call it: dynamic parallelism, and the little that goes with it.
+//! Implements the CUDA runtime as kernels call it: dynamic parallelism, and the little that goes with it.
 //!
 //! A grid's children run after it, one at a time and in the order of their launches, tail launches last. That order
 //! satisfies every stream and event that a kernel can use, so those need no state.
@@ -36,21 +36,21 @@ const ERRORS: [(u64, &str, &str); 6] = [
 const TAIL_LAUNCH_STREAM: u64 = 3;
 const MOST_PARAMETER_BYTES: u64 = 32 << 10;
 
-/// Work that a kernel has queued.
+/// Describes work that a kernel has queued.
 pub enum Child {
     Kernel { kernel: Arc<dyn Any + Send + Sync>, launch: Launch, resident_blocks: u32 },
     Copy { to: u64, from: u64, bytes: u64 },
     Fill { to: u64, value: u8, bytes: u64 },
 }
 
-/// What the threads of one launch have asked for.
+/// Collects what the threads of one launch have asked for.
 #[derive(Default)]
 pub struct Family {
-    /// The ordinary ones, and the tail launches.
+    /// The first list has the ordinary work, and the second the tail launches.
     children: [Vec<Child>; 2],
-    /// By the address of its parameters: a launch's kernel, grid, block and shared memory.
+    /// This maps the address of a launch's parameters to its kernel, grid, block and shared memory.
     configured: FxHashMap<u64, [u64; 8]>,
-    /// The addresses of error texts.
+    /// This keeps the addresses of the error texts that have been handed out.
     texts: FxHashMap<&'static str, u64>,
 }
 
@@ -83,7 +83,7 @@ pub fn status(failure: u64, error: u64) -> Box<dyn Handler> {
     each_thread(move |thread, value| thread.status(if value[0] == failure { error } else { SUCCESS }))
 }
 
-/// The functions, named as in the runtime. Each gets its arguments other than a pointer for a result.
+/// The functions are named as in the runtime. Each gets its arguments other than a pointer for a result.
 impl Thread<'_, '_> {
     fn last_error(&mut self) -> &mut u32 {
         &mut self.context.locals[self.index as usize / WARP].last_errors[self.index as usize % WARP]
@@ -116,7 +116,7 @@ impl Thread<'_, '_> {
         }))
     }
 
-    /// Gives 0 if there is no room.
+    /// It returns 0 if there is no room.
     fn malloc(&mut self, arguments: &[u64]) -> Flow<u64> {
         let environment = self.context.environment;
         Ok(environment.resources.malloc(arguments[0], environment.machine.heap_bytes).unwrap_or(0))
@@ -131,7 +131,7 @@ impl Thread<'_, '_> {
         Ok(self.context.environment.resources.device().into())
     }
 
-    /// Gives all ones for no attribute.
+    /// It returns all ones if there is no such attribute.
     fn get_attribute(&mut self, arguments: &[u64]) -> Flow<u64> {
         let profile = &self.context.environment.profile;
         let attribute = Attribute::from_repr(arguments[0] as _);

@@ -1,4 +1,4 @@
-//! What the launches of one context share: the heap behind device `malloc`, textures, and the cycle counter.
+//! Holds what the launches of one context share: the heap behind device `malloc`, textures, and the cycle counter.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,7 +19,7 @@ pub struct Resources {
 
 #[derive(Default)]
 struct Heap {
-    /// What each allocation counts against the limit, by address.
+    /// This maps each allocation's address to the bytes that it counts against the limit.
     charges: FxHashMap<u64, u64>,
     charged: u64,
 }
@@ -31,7 +31,7 @@ impl Resources {
         Self { memory, textures: Arc::default(), owner, heap: Mutex::default(), cycles: AtomicU64::new(0) }
     }
 
-    /// The addresses that kernels have allocated and not freed, in rising order.
+    /// Returns the addresses that kernels have allocated and not freed, in rising order.
     pub fn heap_blocks(&self) -> Vec<u64> {
         let mut addresses: Vec<u64> = self.heap.lock().charges.keys().copied().collect();
         addresses.sort_unstable();
@@ -60,7 +60,7 @@ impl Resources {
         Some(address)
     }
 
-    /// Whether `address` was an allocation of the heap.
+    /// Frees `address`, and returns whether it was an allocation of the heap.
     pub(super) fn free(&self, address: u64) -> bool {
         let mut heap = self.heap.lock();
         let Some(charge) = heap.charges.remove(&address) else { return false };

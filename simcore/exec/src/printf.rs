@@ -1,4 +1,4 @@
-//! Device `printf`: reads the format and arguments from a thread's memory, and has C format each conversion.
+//! Implements device `printf`. It reads the format and arguments from a thread's memory, and has C format each conversion.
 
 use std::collections::VecDeque;
 use std::ffi::{CString, c_char, c_int};
@@ -12,10 +12,10 @@ use super::context::{Context, Flow};
 /// Longer strings, widths and precisions are cut to this.
 const MAX_FIELD: usize = 1 << 20;
 
-/// The text that a launch has written.
+/// Holds the text that a launch has written.
 #[derive(Default)]
 pub struct Output {
-    /// Each call's text, with the least room that it would take in a GPU's buffer.
+    /// Each call's text is kept with the least room that it would take in a GPU's buffer.
     records: VecDeque<(Vec<u8>, usize)>,
     room: usize,
     pub assertions: Vec<u8>,
@@ -39,7 +39,7 @@ impl Output {
     }
 }
 
-/// Checked reads through one thread's generic addresses.
+/// Makes checked reads through one thread's generic addresses.
 pub struct GuestReader<'a, 'b> {
     pub context: &'a mut Context<'b>,
     pub thread: u32,
@@ -56,14 +56,14 @@ impl GuestReader<'_, '_> {
         Ok(value as u64)
     }
 
-    /// The next argument of a list in which each is aligned to its size.
+    /// Reads the next argument of a list in which each is aligned to its size.
     fn argument(&mut self, list: &mut Arguments, size: usize) -> Flow<u64> {
         let address = list.next.wrapping_add(size as u64 - 1) & !(size as u64 - 1);
         *list = Arguments { next: address.wrapping_add(size as u64), count: list.count + 1 };
         self.read(address, size)
     }
 
-    /// A C string, without its terminator.
+    /// Reads a C string, without its terminator.
     pub fn string(&mut self, address: u64) -> Flow<Vec<u8>> {
         self.string_up_to(address, MAX_FIELD)
     }
@@ -88,7 +88,7 @@ struct Arguments {
     count: usize,
 }
 
-/// The text, and how many arguments it used, which is what device `printf` returns.
+/// Returns the text, and how many arguments it used, which is what device `printf` returns.
 pub fn format(guest: &mut GuestReader<'_, '_>, format: u64, arguments: u64) -> Flow<(Vec<u8>, usize)> {
     let format = guest.string(format)?;
     let mut list = Arguments { next: arguments, count: 0 };

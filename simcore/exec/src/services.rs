@@ -1,4 +1,4 @@
-//! The instructions and system calls that reach beyond a thread's registers and memory.
+//! Runs the instructions and system calls that reach beyond a thread's registers and memory.
 
 use std::sync::atomic::{Ordering, fence};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -13,11 +13,11 @@ use super::simd::Portable;
 use crate::fault::FaultKind;
 use crate::lanes::Lane;
 
-/// What one read adds to the cycle counter: about what a loop around it costs us, so that delays take about the
-/// time that the program meant.
+/// One read adds this much to the cycle counter. It is about what a loop around the read costs us, so that delays take
+/// about the time that the program meant.
 const CYCLES_PER_READ: u64 = 256;
 
-/// Every source is a double, and so is the result if there is one.
+/// Every source of a service is a double, and so is the result if there is one.
 #[derive(Clone, Debug)]
 pub enum Service {
     ActiveMask,
@@ -38,7 +38,7 @@ impl Service {
         matches!(self, Self::Clock | Self::GlobalTimer | Self::Sleep | Self::Fence)
     }
 
-    /// The part that is done once for all lanes.
+    /// Does the part of the work that is done once for all lanes.
     fn once(&self, context: &mut Context<'_>, first_source: u64) -> u64 {
         let environment = context.environment;
         let only_counts = context.signals.polled == context.signals.at_last_clock;

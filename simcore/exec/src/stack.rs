@@ -1,4 +1,4 @@
-//! The stack of functions whose frames cannot be laid out beforehand: recursive ones, and users of `alloca`.
+//! Manages the stack of functions whose frames cannot be laid out beforehand: recursive ones, and users of `alloca`.
 
 use ir::bits;
 
@@ -7,7 +7,7 @@ use super::observe::Event;
 use super::program::{Handler, Instruction};
 use crate::fault::FaultKind;
 
-/// A bound on one thread's local memory, parameters included. A GPU gives a thread 512 KiB at most.
+/// This bounds one thread's local memory, parameters included. A GPU gives a thread 512 KiB at most.
 const MOST_FRAME_BYTES: u64 = 4 << 20;
 
 /// The stack limit is held against the charge, which is the least that a GPU would need: our frames also hold

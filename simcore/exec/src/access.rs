@@ -181,6 +181,7 @@ impl<A: Addressing, T: Lane, const N: usize, const STORE: bool> VectorHandler fo
             while let Some(warp) = rest.first() {
                 let first = addressing.address(registers.at(index_slot, warp), warp.first_lane());
                 if is_local(space, first) {
+                    instruction.definition.history.was_local.set();
                     return I::dispatch(&Wide(LocalAccess::<STORE>), instruction, context, rest);
                 }
                 let window = context.window(space, instruction.origin.0, first, Self::USE);
@@ -209,6 +210,9 @@ impl<A: Addressing, T: Lane, const N: usize, const STORE: bool> VectorHandler fo
                             lanes = Self::rows::<I, ROW>(addressing, index, data, &window, 0, false);
                         } else {
                             pattern = Pattern::Scattered;
+                        }
+                        if pattern != Pattern::Scattered {
+                            instruction.definition.history.was_regular.set();
                         }
                     }
                     lanes = Self::lanes(addressing, index, data, &window, lanes);

@@ -44,8 +44,24 @@ impl From<Barrier> for Meaning {
     }
 }
 
-fn meaning(inst: &Inst, classes: &[ir::Class]) -> Meaning {
-    ir::handler_of!(inst.op, |pure| semantics::bind::<Handlers>(pure).for_operands(classes))
+fn meaning(op: Op, classes: &[ir::Class]) -> Meaning {
+    ir::handler_of!(op, |pure| semantics::bind::<Handlers>(pure).for_operands(classes))
+}
+
+/// Makes an instruction that has no guard, on any slots. The operation is valid, and is no barrier.
+pub fn detached(op: Op, operands: Box<[Slot]>, origin: ir::Origin) -> Instruction {
+    let ir::Signature { sources, results } = op.signature();
+    let classes: ir::Classes = sources.iter().chain(&results).copied().collect();
+    let handler = match meaning(op, &classes) {
+        Meaning::Runs(handler) => handler,
+        Meaning::Waits(WaitKind::Collective(collective)) => collective.exchange.handler(sources.len()),
+        Meaning::Waits(WaitKind::Barrier(_)) => unreachable!("it is only an exit"),
+    };
+    let (effect, spread, sources) = (op.effect(), op.spread(), sources.len());
+    let definition =
+        Box::new(Definition { op, effect, spread, sources, classes, history: Default::default() });
+    let access = op.access().unwrap_or_default();
+    Instruction { handler, operands, spare_lanes: 0, origin, guard: None, access, definition }
 }
 
 /// Where a function is in the program.
@@ -66,30 +82,27 @@ struct Assembler<'a> {
 }
 
 /// The kernel has passed the verifier.
-pub fn assemble(kernel: &Kernel) -> passes::Result<Program> {
-    let Kernel { registers, functions, storage, .. } = kernel;
+pub fn assemble(kernel: Kernel) -> passes::Result<Program> {
+    let Kernel { registers, functions, storage, .. } = &kernel;
     let graph = CallGraph::new(functions);
     let order: Vec<usize> = graph.cycles.iter().rev().flatten().copied().collect();
-    let (slots, placements) = (passes::allocate(kernel, &graph)?, place(functions, &order));
+    let (slots, placements) = (passes::allocate(&kernel, &graph)?, place(functions, &order));
     let mut assembler = Assembler { registers, slots, placements, loops: 0 };
     let mut blocks = Vec::new();
     for number in order {
         blocks.extend(functions[number].blocks.iter().map(|block| assembler.block(block, number)));
     }
-    for number in 0..blocks.len() {
-        if let Some(&Wait { next, .. }) = blocks[number].collective() {
-            blocks[next.index()].follows_collective = true;
-        }
-    }
     let [per_launch, per_block, per_thread] = assembler.prologues(&kernel.prologue);
-    let Assembler { slots, placements, loops, .. } = assembler;
+    let Assembler { slots, placements, loops, registers: _ } = assembler;
+    let calls_runtime = kernel.ops().any(|op| matches!(op, Op::Runtime { .. } | Op::RuntimeStatus { .. }));
     Ok(Program {
         staggers: blocks.iter().any(|block| block.stagger == Stagger::Within),
-        polls: blocks
-            .iter()
-            .flat_map(|block| &block.instructions)
-            .any(|instruction| instruction.definition.effect.polls),
-        calls_runtime: kernel.ops().any(|op| matches!(op, Op::Runtime { .. } | Op::RuntimeStatus { .. })),
+        polls: loops > 0
+            && blocks
+                .iter()
+                .flat_map(|block| &block.instructions)
+                .any(|instruction| instruction.definition.effect.polls),
+        calls_runtime,
         blocks,
         entry: BlockId(placements[0].first),
         loops,
@@ -103,8 +116,11 @@ pub fn assemble(kernel: &Kernel) -> passes::Result<Program> {
         clustered: storage.clustered,
         words_in_use: slots.words_in_use,
         lasting_words: slots.lasting_words,
-        layout: slots.layout,
+        layout: slots.layout.clone(),
+        slots,
+        first_blocks: placements.iter().map(|placement| BlockId(placement.first)).collect(),
         compiled: Default::default(),
+        ir: kernel,
     })
 }
 
@@ -153,40 +169,23 @@ impl Assembler<'_> {
             exit: self.exit(block, function),
             origin: block.origin,
             weight: block.weight,
-            follows_collective: false,
             stagger: block.stagger,
         }
     }
 
     fn instruction(&self, inst: &Inst) -> Instruction {
-        let (op, operands) = (inst.op, || inst.src.iter().chain(&inst.dst));
-        let classes: ir::Classes = operands().map(|&reg| self.registers.class(reg)).collect();
-        let handler = match meaning(inst, &classes) {
-            Meaning::Runs(handler) => handler,
-            Meaning::Waits(WaitKind::Collective(collective)) => collective.exchange.handler(inst.src.len()),
-            Meaning::Waits(WaitKind::Barrier(_)) => unreachable!("it is only an exit"),
-        };
+        let operands = inst.src.iter().chain(&inst.dst).map(|&reg| self.slot(reg)).collect();
         let unmasked = inst.guard.is_none() && inst.dst.iter().all(|&dst| self.slots.is_temporary(dst));
         let all_if = |condition: bool| if condition { u32::MAX } else { 0 };
         Instruction {
-            handler,
-            operands: operands().map(|&reg| self.slot(reg)).collect(),
             spare_lanes: all_if(unmasked),
-            origin: inst.origin,
             guard: inst.guard.map(|guard| (self.slot(guard.predicate), all_if(guard.negated))),
-            access: op.access().unwrap_or_default(),
-            definition: Box::new(Definition {
-                op,
-                effect: op.effect(),
-                spread: op.spread(),
-                sources: inst.src.len(),
-                classes,
-            }),
+            ..detached(inst.op, operands, inst.origin)
         }
     }
 
     fn wait(&self, inst: &Inst, next: BlockId) -> Wait {
-        let Meaning::Waits(kind) = meaning(inst, &[]) else {
+        let Meaning::Waits(kind) = meaning(inst.op, &[]) else {
             unreachable!("the verifier has seen that it waits")
         };
         let slots = |regs: &[Reg]| regs.iter().map(|&reg| self.slot(reg)).collect();

@@ -18,8 +18,8 @@ use super::pending::Pending;
 use super::schedule::{Budget, Observation, Pause, Scheduler, Stop};
 use super::simd::{Isa, Portable, Simd, x86_builds};
 use super::sync::{Barriers, live_warps};
+use crate::Tier;
 use crate::fault::{Fault, FaultSite};
-use crate::{BlockRun, Executor, Interpreter, Tier};
 
 /// A GPU hands out shared memory in units of at least this, so an overrun inside the last one passes.
 const SHARED_GRANULE: usize = 128;
@@ -36,7 +36,7 @@ pub struct Tools<'a> {
     pub budget: Budget,
     /// No more than the CPU has.
     pub simd: Simd,
-    pub tier: Option<&'a mut dyn Tier>,
+    pub tier: Option<&'a mut (dyn Tier + 'static)>,
     pub observer: Option<&'a mut dyn Observer>,
     pub sheet: Option<Box<TraceBuffer>>,
 }
@@ -80,13 +80,13 @@ impl Block {
 
         let lanes = |warp: usize| u32::MAX.unbounded_shr(((warp + 1) * WARP).saturating_sub(threads) as u32);
         self.groups.resize_with(warps.div_ceil(GROUP), Group::default);
-        let watches = program.loops as usize * if tools.observer.is_some() { GROUP } else { 1 };
+        let histories = program.loops as usize * if tools.observer.is_some() { GROUP } else { 1 };
         for (group, first) in self.groups.iter_mut().zip((0..).step_by(GROUP)) {
             group.threads = Mask(std::array::from_fn(|warp| lanes(first + warp)));
             group.everyone.set(&group.threads, |warp, lanes| Warp::new(layout, first + warp, lanes));
-            group.hog = Default::default();
-            group.watches.clear();
-            group.watches.resize(if program.polls { watches } else { 0 }, Default::default());
+            group.preempted = Default::default();
+            group.histories.clear();
+            group.histories.resize(if program.polls { histories } else { 0 }, Default::default());
         }
 
         let registers = RegisterFile(self.registers.base());
@@ -123,8 +123,10 @@ impl Block {
         self.identity.join(index, cluster, tools.environment);
         let (identity, groups) = (self.identity, self.groups.len() as u64);
         self.runs = 0;
+        let mut scheduler = self.scheduler(tools);
         // SAFETY: `prepare` set the block up for this launch.
-        unsafe { self.scheduler(tools).begin::<Portable>(&identity) };
+        unsafe { scheduler.begin::<Portable>() };
+        scheduler.place_at_entry();
         if let Some(observer) = &tools.observer {
             self.turn = observer.shuffle(!identity.index, 0, groups) as usize;
         }
@@ -171,7 +173,9 @@ impl Block {
             turn: &mut self.turn,
             waited: false,
             advanced: false,
+            tier: tools.tier.as_deref_mut().filter(|_| observation.is_none()),
             observation,
+            identity: &mut self.identity,
         }
     }
 
@@ -185,15 +189,16 @@ impl Block {
             sheet.start_slice(environment.launch.grid.index_of(self.identity.position), self.runs);
             self.runs += 1;
         }
-        let result = if tools.observer.is_some() {
-            // SAFETY: `prepare` and `start` set the block up for this launch.
-            unsafe { self.run_with::<Portable, _, true>(tools, followers, &mut Interpreter) }
-        } else if let Some(tier) = tools.tier.take() {
-            let result = tier.run(BlockRun { block: self, tools, followers });
-            tools.tier = Some(tier);
-            result.0
-        } else {
-            BlockRun { block: self, tools, followers }.with(&mut Interpreter).0
+        // SAFETY: `prepare` and `start` set the block up for this launch, and the CPU has `tools.simd`.
+        let result = unsafe {
+            match tools.simd {
+                _ if tools.observer.is_some() => self.run_with::<Portable, true>(tools, followers),
+                #[cfg(target_arch = "x86_64")]
+                Simd::Avx512 => self.run_avx512(tools, followers),
+                #[cfg(target_arch = "x86_64")]
+                Simd::Avx2 => self.run_avx2(tools, followers),
+                _ => self.run_with::<Portable, false>(tools, followers),
+            }
         };
         if let Some(sheet) = &mut tools.sheet {
             sheet.end_slice();
@@ -207,62 +212,33 @@ impl Block {
         }
     }
 
-    /// # Safety
-    /// `prepare` and `start` have set the block up for this launch.
-    #[inline]
-    pub(crate) unsafe fn run_on<E: Executor>(
-        &mut self,
-        tools: &mut Tools<'_>,
-        followers: &mut Range<u64>,
-        executor: &mut E,
-    ) -> Result<(Pause, bool), Stop> {
-        // SAFETY: the caller's promise, and the CPU has `tools.simd`.
-        unsafe {
-            match tools.simd {
-                #[cfg(target_arch = "x86_64")]
-                Simd::Avx512 => self.run_avx512(tools, followers, executor),
-                #[cfg(target_arch = "x86_64")]
-                Simd::Avx2 => self.run_avx2(tools, followers, executor),
-                _ if E::NEEDS_AVX2 => unreachable!("such a tier is not made without AVX2"),
-                _ => self.run_with::<Portable, E, false>(tools, followers, executor),
-            }
-        }
-    }
-
-    x86_builds!(run_avx2, run_avx512, <E: Executor>(
-        &mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>, executor: &mut E
-    ) -> Result<(Pause, bool), Stop> {
-        // SAFETY: as in `run_on`.
-        unsafe { self.run_with::<I, E, false>(tools, followers, executor) }
+    x86_builds!(run_avx2, run_avx512, (&mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>) -> Result<(Pause, bool), Stop> {
+        // SAFETY: as in `run`.
+        unsafe { self.run_with::<I, false>(tools, followers) }
     });
 
     #[inline(always)]
-    unsafe fn run_with<I: Isa, E: Executor, const OBSERVED: bool>(
+    unsafe fn run_with<I: Isa, const OBSERVED: bool>(
         &mut self,
         tools: &mut Tools<'_>,
         followers: &mut Range<u64>,
-        executor: &mut E,
     ) -> Result<(Pause, bool), Stop> {
-        let (environment, mut identity) = (tools.environment, self.identity);
-        let goes_on = !OBSERVED && tools.sheet.is_none() && environment.launch.cluster.is_none();
+        let goes_on = !OBSERVED && tools.sheet.is_none() && tools.environment.launch.cluster.is_none();
+        let followers = if goes_on { followers } else { &mut (0..0) };
         let mut scheduler = self.scheduler(tools);
-        executor.enter(&scheduler.context);
-        let result = loop {
+        if let Some(tier) = &mut scheduler.tier {
+            tier.enter(&scheduler.context);
+        }
+        loop {
             // SAFETY: as in `run`.
-            match unsafe { scheduler.run::<I, E, OBSERVED>(executor) } {
-                Ok(Pause::Finished) if goes_on && scheduler.budget.fuel > 0 && followers.next().is_some() => {
-                }
-                result => break result.map(|pause| (pause, scheduler.advanced)),
+            match unsafe { scheduler.run::<I, OBSERVED>(followers) } {
+                Ok(Pause::Finished) if scheduler.budget.fuel > 0 && followers.next().is_some() => {}
+                result => return result.map(|pause| (pause, scheduler.advanced)),
             }
-            identity.advance(environment);
-            scheduler.context.block = identity.position;
-            (scheduler.waited, scheduler.advanced, scheduler.context.signals.advanced) =
-                (false, false, false);
             // SAFETY: as in `run`.
-            unsafe { scheduler.begin::<I>(&identity) };
-        };
-        self.identity = identity;
-        result
+            unsafe { scheduler.advance::<I>() };
+            scheduler.place_at_entry();
+        }
     }
 
     pub fn hash_state(&self, hasher: &mut impl Hasher) {

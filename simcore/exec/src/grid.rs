@@ -275,7 +275,7 @@ impl Grid {
             pending: Default::default(),
             budget: Budget { fuel: SLICE_FUEL * if is_fast { COMPILED_SLICES } else { 1 }, executed: 0 },
             simd: *simd,
-            tier: tier.as_deref_mut().map(|tier| tier as _),
+            tier: tier.as_deref_mut(),
             observer: observer.map(|observer| observer as _),
             sheet: None,
         };
@@ -316,7 +316,7 @@ impl Grid {
             MutexGuard::unlocked(&mut queue, || recording.release_buffer(sheet));
         }
         queue.workers -= 1;
-        queue.executed += tools.budget.executed + tools.tier.map_or(0, |tier| tier.take_uncounted());
+        queue.executed += tools.budget.executed;
         let work_left = !queue.unclaimed.is_empty() || !queue.suspended.is_empty();
         if work_left && queue.fault.is_none() && !queue.cancelled {
             step

@@ -79,20 +79,15 @@ impl Not for Mask {
 pub struct Active {
     warps: [Warp; GROUP],
     count: usize,
-    /// Whether some of them lack lanes, as of [`Self::set`].
-    pub is_masked: bool,
 }
 
 impl Active {
     #[inline(always)]
     pub fn set(&mut self, lanes: &Mask, warp: impl Fn(usize, u32) -> Warp) {
-        let (mut count, mut is_masked) = (0, false);
+        self.count = 0;
         for index in bits(lanes.warps()) {
-            let lanes = lanes.0[index % GROUP];
-            self.warps[count % GROUP] = warp(index, lanes);
-            (count, is_masked) = (count + 1, is_masked | (lanes != u32::MAX));
+            self.push(warp(index, lanes.0[index % GROUP]));
         }
-        (self.count, self.is_masked) = (count, is_masked);
     }
 
     #[inline(always)]
@@ -133,6 +128,12 @@ impl Positions {
             self.blocks.swap(index, index + 1);
             (self.masks[index + 1], self.masks[index]) = (self.masks[index], lanes);
         }
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.blocks.clear();
+        self.masks.clear();
     }
 
     #[inline(always)]
@@ -200,7 +201,7 @@ impl Positions {
 
 /// What a loop polled, as seen from its back edge.
 #[derive(Clone, Copy, Default)]
-pub struct Watch {
+pub struct PollHistory {
     /// The block's running sum of polls at the last pass.
     pub sum: u64,
     /// What the last iteration added to it.
@@ -224,9 +225,9 @@ pub struct Group {
     /// Runnable, but set aside until the others have had their turn.
     pub asleep: Positions,
     /// One for each loop, if the program polls. Where warps run one at a time, each has its own.
-    pub watches: Vec<Watch>,
+    pub histories: Vec<PollHistory>,
     /// The lanes that were running when the last time slices ended, and for how many slices in a row.
-    pub hog: (Mask, u32),
+    pub preempted: (Mask, u32),
     /// The lanes of the warp that is running ahead of the others, if one is.
     pub leader: Option<Mask>,
     /// How many time slices have ended since it started to.

@@ -19,7 +19,7 @@ pub struct Executable(Program);
 impl Executable {
     /// # Panics
     /// If the IR does not pass its verifier.
-    pub fn new(kernel: &ir::Kernel) -> passes::Result<Self> {
+    pub fn new(kernel: ir::Kernel) -> passes::Result<Self> {
         kernel.verify().unwrap_or_else(|error| panic!("{}: {error}", kernel.name));
         crate::assemble::assemble(kernel).map(Self)
     }

@@ -9,6 +9,7 @@ mod assemble;
 mod atomic;
 mod block;
 mod cluster;
+mod compiled;
 mod context;
 mod copy;
 mod count;
@@ -42,7 +43,8 @@ mod tier;
 
 pub use access::{DATA, load_whole, store_whole};
 pub use address::{AnyAddressing, Place, Window};
-pub use context::{Context, Flow, RegisterFile, Warp};
+pub use assemble::detached;
+pub use context::{Context, Flow, RegisterFile, Trap, Warp};
 pub use device_runtime::Child;
 pub use fault::{Fault, FaultKind, FaultSite};
 pub use grid::{Grid, Outcome, Oversight, Step, Worker};
@@ -51,9 +53,9 @@ pub use kernel::{Callee, CoverageCounters, Executable, Kernel, Module};
 pub use observe::{Event, MbarrierUse, Observer};
 pub use passes::{Layout, Slot};
 pub use program::{BasicBlock, Collective, Definition, Exit, Instruction, Program, Wait, WaitKind};
-pub use schedule::{Stop, execute};
-pub use simd::{Isa, Simd};
-pub use tier::{BlockRun, Departure, Executor, Interpreter, Leap, RunResult, Tier, Visit};
+pub use schedule::Stop;
+pub use simd::Simd;
+pub use tier::{Interval, Position, Sequence, SideExit, Tier};
 
 // The IR has the addresses of the windows as constants, and the address space leaves room for them.
 const _: () =

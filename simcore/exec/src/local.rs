@@ -47,6 +47,8 @@ impl LocalMemory {
     pub fn resize(&mut self, bytes: usize) {
         let rows = self.words.len()..bytes.div_ceil(4);
         self.words.truncate(rows.end);
+        // Compiled code reaches a narrow value through a vector that starts at its byte, and so ends in the next row.
+        self.words.reserve(rows.len() + 1);
         self.words.extend(rows.map(|index| Row([junk::word(index); WARP])));
     }
 

@@ -6,9 +6,11 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use ir::{Access, Barrier, BarrierKind, BlockId, Class, Classes, Effect, Input, Op, Origin, Spread, Stagger};
-use passes::{Layout, Slot};
+use passes::{Layout, Slot, Slots};
 
 use super::context::{Context, Flow, Warp};
 use super::exchange::Exchange;
@@ -54,9 +56,56 @@ pub struct Definition {
     pub sources: usize,
     /// The class of each operand.
     pub classes: Classes,
+    pub history: AccessHistory,
+}
+
+/// What has been seen of an access while it ran. The second tier chooses its code by this.
+#[derive(Default)]
+pub struct AccessHistory {
+    /// Whether a generic address has been in local memory.
+    pub was_local: Flag,
+    /// Whether the lanes of a whole warp have had adjacent or equal addresses, at least in rows.
+    pub was_regular: Flag,
+    /// How often one check for all its lanes has failed.
+    pub failed_guards: AtomicU32,
+}
+
+/// A flag that all host threads share.
+#[derive(Default)]
+pub struct Flag(AtomicBool);
+
+impl Flag {
+    #[inline(always)]
+    pub fn is_set(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    /// It writes only once, so that the threads can all keep the cache line.
+    #[inline(always)]
+    pub fn set(&self) {
+        if !self.is_set() {
+            self.0.store(true, Relaxed);
+        }
+    }
 }
 
 impl Instruction {
+    /// Runs it for one warp, without its guard.
+    ///
+    /// # Safety
+    /// The context's registers have its operands, the warp is the block's and has some lane set, and the CPU has `simd`.
+    #[inline]
+    pub unsafe fn run(&self, simd: crate::Simd, context: &mut Context<'_>, warp: Warp) -> Flow {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match simd {
+                crate::Simd::Avx512 => self.handler.avx512(self, context, &[warp]),
+                crate::Simd::Avx2 => self.handler.avx2(self, context, &[warp]),
+                crate::Simd::Portable => self.handler.portable(self, context, &[warp]),
+            }
+        }
+    }
+
     /// # Safety
     /// The instruction has that many operands.
     #[inline(always)]
@@ -133,21 +182,7 @@ pub struct BasicBlock {
     pub origin: Origin,
     /// How many PTX instructions it stands for.
     pub weight: u32,
-    /// Whether a collective leads to it.
-    pub follows_collective: bool,
     pub stagger: Stagger,
-}
-
-impl BasicBlock {
-    /// Its exit, if that is a collective. Whole warps never wait there.
-    #[inline]
-    pub fn collective(&self) -> Option<&Wait> {
-        if let Exit::Wait(wait) = &self.exit {
-            matches!(wait.kind, WaitKind::Collective(_)).then_some(wait)
-        } else {
-            None
-        }
-    }
 }
 
 /// Registers to set before the code runs: the inputs first, then what is computed from them.
@@ -178,7 +213,7 @@ pub struct Program {
     pub local_bytes: u32,
     /// The stack that recursive functions need for being entered once each.
     pub stack_allowance: u32,
-    /// Whether it has an instruction with which one block could wait for another.
+    /// Whether it has a loop, and an instruction with which one block could wait for another.
     pub polls: bool,
     /// Whether it could reach the shared memory of other blocks. Only then do its shared addresses hold a rank.
     pub clustered: bool,
@@ -187,6 +222,10 @@ pub struct Program {
     /// How many 32-bit registers a thread needs at most, and the most of those that are live at the end of a basic block.
     pub words_in_use: u32,
     pub lasting_words: u32,
+    /// The IR that it was assembled from, the slots of its registers, and the first block of each of its functions.
+    pub ir: ir::Kernel,
+    pub slots: Slots,
+    pub first_blocks: Vec<BlockId>,
     /// What the second tier keeps with the program.
     pub compiled: OnceLock<Box<dyn Any + Send + Sync>>,
 }

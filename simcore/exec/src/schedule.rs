@@ -1,6 +1,7 @@
 //! Runs the lanes of one thread block: always the lowest basic block of a group first, which makes them
 //! reconverge, and by turns where they wait for each other.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ir::{BlockId, Origin, Stagger, Words, bits};
@@ -11,11 +12,11 @@ use super::context::{Context, Trap, Warp};
 use super::group::{Active, GROUP, Group, Mask, Positions};
 use super::identity::Identity;
 use super::observe::{self, Observer};
-use super::program::{Exit, Instruction, Program};
+use super::program::{BasicBlock, Exit, Instruction, Program};
 use super::simd::{Isa, Simd};
-use super::sync::{Barriers, lanes_of};
+use super::sync::Barriers;
+use crate::Tier;
 use crate::fault::FaultKind;
-use crate::{Departure, Executor, Leap, Visit};
 
 /// A loop whose polls repeat this often is taken to be waiting, and other warps get a turn.
 const REPEATS_TO_YIELD: u32 = 2;
@@ -24,7 +25,8 @@ const REPEATS_TO_SPLIT: u32 = 2048;
 /// A loop can wait although what it polls keeps changing. After this many whole slices, its warp splits too.
 const SLICES_TO_SPLIT: u32 = 256;
 /// A warp that runs ahead keeps its turn for this many slices, so that the order does not depend on their length.
-const SLICES_TO_LEAD: u32 = 64;
+/// The second figure is for a kernel that polls, where the others may be what the warp is waiting for.
+const SLICES_TO_LEAD: [u32; 2] = [64, 2];
 /// What dispatching a basic block costs, in warp instructions of fuel.
 const BLOCK_FUEL: i64 = 8;
 
@@ -75,6 +77,9 @@ pub struct Scheduler<'a> {
     /// Whether [`super::context::Signals::advanced`] has been taken while set.
     pub advanced: bool,
     pub observation: Option<Observation<'a>>,
+    /// A block that is observed has none.
+    pub tier: Option<&'a mut (dyn Tier + 'static)>,
+    pub identity: &'a mut Identity,
 }
 
 /// What the scheduler needs for a block that is observed.
@@ -87,11 +92,34 @@ pub struct Observation<'a> {
 
 impl Scheduler<'_> {
     /// Puts all the threads at the kernel's entry.
+    #[inline]
+    pub fn place_at_entry(&mut self) {
+        *self.turn = self.first_group();
+        for group in &mut *self.groups {
+            (group.live, group.leader) = (group.threads, None);
+            group.runnable.add(self.program.entry, group.threads);
+        }
+    }
+
+    /// Becomes the next block of a launch without clusters, whose threads are not placed yet.
     ///
     /// # Safety
     /// As for [`Self::run`].
     #[inline(always)]
-    pub unsafe fn begin<I: Isa>(&mut self, identity: &Identity) {
+    pub unsafe fn advance<I: Isa>(&mut self) {
+        self.identity.advance(self.context.environment);
+        self.context.block = self.identity.position;
+        (self.waited, self.advanced, self.context.signals.advanced) = (false, false, false);
+        // SAFETY: the caller's promise.
+        unsafe { self.begin::<I>() };
+    }
+
+    /// Gives the block its shared memory, its barriers and its uniform registers.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline(always)]
+    pub unsafe fn begin<I: Isa>(&mut self) {
         self.barriers.reset();
         // SAFETY: this is the block's own shared memory, and none of its threads is running.
         unsafe {
@@ -101,12 +129,6 @@ impl Scheduler<'_> {
                 shared.host.add(reserved.start as usize).write_bytes(0, reserved.len());
             }
         }
-        *self.turn =
-            if self.program.staggers && self.groups.len() > 1 { self.order().first / GROUP } else { 0 };
-        for group in &mut *self.groups {
-            (group.live, group.leader) = (group.threads, None);
-            group.runnable.add(self.program.entry, group.threads);
-        }
         if self.program.calls_runtime {
             self.context.locals.iter_mut().for_each(|local| local.last_errors.fill(0));
         }
@@ -114,21 +136,34 @@ impl Scheduler<'_> {
             self.context.locals.iter_mut().flat_map(|local| &mut local.saved).for_each(Vec::clear);
         }
         // SAFETY: the caller's promise.
-        unsafe { identity.run_prologue::<I>(&self.program.per_block, &mut self.context) };
+        unsafe { self.identity.run_prologue::<I>(&self.program.per_block, &mut self.context) };
     }
 
+    /// Compiled code may finish the block and go on as some of the `followers`.
+    ///
     /// # Safety
     /// The CPU has `I`, and the context and the groups were set up for the program.
     #[inline(always)]
-    pub unsafe fn run<I: Isa, E: Executor, const OBSERVED: bool>(
+    pub unsafe fn run<I: Isa, const OBSERVED: bool>(
         &mut self,
-        executor: &mut E,
+        followers: &mut Range<u64>,
     ) -> Result<Pause, Stop> {
         let polled = self.context.signals.polled;
         loop {
-            while let Some(group) = self.next_turn() {
+            loop {
                 // SAFETY: the caller's promise.
-                let running = unsafe { self.run_group::<I, E, OBSERVED>(group, executor) }?;
+                let (group, running) = unsafe {
+                    if !OBSERVED
+                        && self.tier.is_some()
+                        && let Some(stopped) = self.run_block_compiled::<I>(followers)?
+                    {
+                        stopped
+                    } else if let Some(group) = self.next_turn() {
+                        (group, self.run_group::<I, OBSERVED>(group)?)
+                    } else {
+                        break;
+                    }
+                };
                 if !running.is_empty() {
                     self.rotate(group, running, self.context.signals.polled != polled);
                 }
@@ -168,13 +203,14 @@ impl Scheduler<'_> {
     fn rotate(&mut self, group: usize, running: Mask, polled: bool) {
         self.context.signals.preemptions = self.context.signals.preemptions.wrapping_add(1);
         let (number, group) = (group, &mut self.groups[group]);
-        if group.leader.is_some() && !self.program.polls && group.leader_slices < SLICES_TO_LEAD {
+        if group.leader.is_some() && group.leader_slices < SLICES_TO_LEAD[usize::from(self.program.polls)] {
             group.leader_slices += 1;
             *self.turn = number;
             return;
         }
-        group.hog = (running, if polled && group.hog.0 == running { group.hog.1 + 1 } else { 0 });
-        group.put_to_sleep(if group.hog.1 < SLICES_TO_SPLIT { running.whole_warps() } else { running });
+        group.preempted =
+            (running, if polled && group.preempted.0 == running { group.preempted.1 + 1 } else { 0 });
+        group.put_to_sleep(if group.preempted.1 < SLICES_TO_SPLIT { running.whole_warps() } else { running });
     }
 
     pub fn tell(&mut self, event: impl FnOnce(&mut dyn Observer)) {
@@ -206,11 +242,7 @@ impl Scheduler<'_> {
 
     /// Runs until no lane of the group is runnable, or returns the lanes that were running when the fuel ran out.
     #[inline(always)]
-    unsafe fn run_group<I: Isa, E: Executor, const OBSERVED: bool>(
-        &mut self,
-        group: usize,
-        executor: &mut E,
-    ) -> Result<Mask, Stop> {
+    unsafe fn run_group<I: Isa, const OBSERVED: bool>(&mut self, group: usize) -> Result<Mask, Stop> {
         let program = self.program;
         let warp = |index: usize, lanes| Warp::new(&program.layout, group * GROUP + index, lanes);
         // Lanes that part tend to come together again.
@@ -219,8 +251,21 @@ impl Scheduler<'_> {
         if live != threads {
             everyone.set(&live, warp);
         }
-        while !self.groups[group].runnable.is_empty() {
-            let (mut at, mut lanes) = self.next_lanes::<OBSERVED>(group);
+        // After a barrier another group may come first, or compiled code may take the whole block.
+        let (passed, yields) =
+            (self.barriers.passed, !OBSERVED && (self.tier.is_some() || self.groups.len() > 1));
+        while !self.groups[group].runnable.is_empty() && (!yields || self.barriers.passed == passed) {
+            let (mut at, lanes) = self.next_lanes::<OBSERVED>(group);
+            if !OBSERVED
+                && self.tier.is_some()
+                // SAFETY: as for `run`.
+                && let Some(running) = unsafe { self.run_warp_compiled(group, at, lanes) }?
+            {
+                if running.is_empty() {
+                    continue;
+                }
+                return Ok(running);
+            }
             let is_alone = OBSERVED || self.groups[group].leader.is_some();
             // The lowest block at which other lanes wait that these must not pass.
             let horizon = |runnable: &Positions, lanes: Mask| {
@@ -234,11 +279,10 @@ impl Scheduler<'_> {
                 some.set(&lanes, warp);
                 &some
             };
-            let (mut warps, is_masked) = (active.warps(), active.is_masked);
+            let warps = active.warps();
             // The same lanes go on for as long as they stay together and are the lowest.
             loop {
-                let mut block = &program.blocks[at.index()];
-                let mut weight = block.weight;
+                let block = &program.blocks[at.index()];
                 if OBSERVED && let Some(Observation { observer, simd, .. }) = &mut self.observation {
                     observer.basic_block(&warps[0], at);
                     // SAFETY: as for `run`.
@@ -250,26 +294,14 @@ impl Scheduler<'_> {
                     {
                         observer.decide(&warps[0], register, block.origin);
                     }
-                } else if block.instructions.is_empty() && block.collective().is_none() {
                 } else if !OBSERVED {
-                    let (has_fuel, horizon) =
-                        (self.budget.fuel > 0, horizon(&self.groups[group].runnable, lanes));
-                    let visit = Visit { program, at, block, warps, is_masked, has_fuel, horizon };
-                    // SAFETY: as for `run`.
-                    Leap { last: at, weight } = unsafe { executor.execute::<I>(visit, &mut self.context)? };
-                    block = &program.blocks[at.index()];
-                    if let Some(departures) =
-                        executor.departures().filter(|departures| !departures.is_empty())
-                    {
-                        lanes = lanes & !self.disperse(group, departures)?;
-                        if lanes.is_empty() {
-                            break;
-                        }
-                        some.set(&lanes, warp);
-                        warps = some.warps();
+                    if let Some(tier) = &mut self.tier {
+                        tier.profile(program, at, block.weight * warps.len() as u32);
                     }
+                    // SAFETY: as for `run`.
+                    unsafe { execute::<I>(&block.instructions, &mut self.context, warps) }?;
                 }
-                self.budget.spend(weight, warps.len());
+                self.budget.spend(block.weight, warps.len());
                 at = match &block.exit {
                     &Exit::Jump(next) => next,
                     &Exit::Branch { predicate, if_set, if_clear } => {
@@ -278,21 +310,12 @@ impl Scheduler<'_> {
                         let (lower, higher) = (if_set.min(if_clear), if_set.max(if_clear));
                         if set.is_empty() || clear.is_empty() {
                             if clear.is_empty() { if_set } else { if_clear }
-                        } else if program.staggers
-                            && !is_alone
-                            && self.is_staggered_side(group, lower, higher)
-                        {
-                            // SAFETY: as for `run`.
-                            unsafe {
-                                self.run_by_turns::<I>(
-                                    executor,
-                                    group,
-                                    lower,
-                                    if if_set > if_clear { clear } else { set },
-                                )?
-                            };
-                            higher
                         } else {
+                            if let Some(tier) =
+                                self.tier.as_mut().filter(|_| set.warps() & clear.warps() != 0)
+                            {
+                                tier.profile_divergence(at);
+                            }
                             // The higher first, so that the other moves nothing.
                             let runnable = &mut self.groups[group].runnable;
                             runnable.add(higher, if if_set > if_clear { set } else { clear });
@@ -342,6 +365,7 @@ impl Scheduler<'_> {
                 };
                 if horizon(&self.groups[group].runnable, lanes).is_some_and(|lowest| lowest <= at)
                     || !OBSERVED && program.blocks[at.index()].stagger == boundary
+                    || !OBSERVED && self.may_enter_after(block, at)
                 {
                     self.groups[group].runnable.add(at, lanes);
                     break;
@@ -360,29 +384,13 @@ impl Scheduler<'_> {
         Mask(std::array::from_fn(|warp| unsafe { first.add(warp * stride).cast::<u32>().read_volatile() }))
     }
 
-    /// Takes the exits at which warps have left compiled code, and gives their lanes.
+    /// Whether lanes that have gone from one block to the next should be offered to the second tier.
     #[inline(always)]
-    fn disperse(&mut self, group: usize, departures: &mut Vec<Departure>) -> Result<Mask, Stop> {
-        let mut gone = Mask::default();
-        while let Some(Departure { leap, warps }) = departures.pop() {
-            let (block, lanes) = (&self.program.blocks[leap.last.index()], lanes_of(warps, group));
-            self.budget.spend(leap.weight, warps.count_ones() as usize);
-            gone = gone | lanes;
-            match &block.exit {
-                &Exit::Branch { predicate, if_set, if_clear } => {
-                    let set = self.predicate(group, predicate);
-                    self.groups[group].runnable.add(if_set, lanes & set);
-                    self.groups[group].runnable.add(if_clear, lanes & !set);
-                }
-                Exit::Switch { selector, cases, complaint } => {
-                    let warps: Vec<Warp> = bits(warps).map(|index| self.warp(index, u32::MAX)).collect();
-                    self.switch(group, &warps, *selector, cases, complaint)
-                        .map_err(|trap| (trap, block.origin))?;
-                }
-                _ => unreachable!("nothing else forks"),
-            }
-        }
-        Ok(gone)
+    fn may_enter_after(&mut self, block: &BasicBlock, next: BlockId) -> bool {
+        let is_candidate = matches!(block.exit, Exit::Loop { .. } | Exit::Wait(_) | Exit::Switch { .. });
+        // SAFETY: this is the tier's context, and it has no warp.
+        is_candidate
+            && self.tier.as_mut().is_some_and(|tier| unsafe { tier.has_entry(next, &mut self.context) })
     }
 
     /// Sends each lane to the case of its selector.
@@ -434,25 +442,25 @@ impl Scheduler<'_> {
         } else {
             number as usize
         };
-        let watch = &mut group.watches[index];
-        let added = signals.polled.wrapping_sub(std::mem::replace(&mut watch.sum, signals.polled));
-        if std::mem::replace(&mut watch.preemptions, signals.preemptions) != signals.preemptions {
+        let history = &mut group.histories[index];
+        let added = signals.polled.wrapping_sub(std::mem::replace(&mut history.sum, signals.polled));
+        if std::mem::replace(&mut history.preemptions, signals.preemptions) != signals.preemptions {
             return false;
         }
-        watch.repeats = if added != 0 && added == watch.added { watch.repeats + 1 } else { 0 };
-        watch.added = added;
-        if watch.repeats < REPEATS_TO_YIELD {
+        history.repeats = if added != 0 && added == history.added { history.repeats + 1 } else { 0 };
+        history.added = added;
+        if history.repeats < REPEATS_TO_YIELD {
             return false;
         }
         let loop_bit = 1 << (number % 64);
         let splits = !(group.runnable.lanes() & lanes.whole_warps()).is_empty();
         if splits && self.split_loops.load(Ordering::Relaxed) & loop_bit == 0 {
-            if watch.repeats < REPEATS_TO_SPLIT {
+            if history.repeats < REPEATS_TO_SPLIT {
                 return false;
             }
             self.split_loops.fetch_or(loop_bit, Ordering::Relaxed);
         }
-        watch.repeats = 0;
+        history.repeats = 0;
         true
     }
 }

@@ -39,17 +39,17 @@ impl Simd {
 
 /// Defines a function twice, for the features that [`Simd::best`] tests. `I` names the instruction set.
 macro_rules! x86_builds {
-    ($avx2:ident, $avx512:ident, $(<$generic:ident: $bound:path>)? ($($parameter:tt)*) -> $result:ty $body:block) => {
+    ($avx2:ident, $avx512:ident, $parameters:tt -> $result:ty $body:block) => {
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
-        unsafe fn $avx2 $(<$generic: $bound>)? ($($parameter)*) -> $result {
+        unsafe fn $avx2 $parameters -> $result {
             type I = $crate::simd::x86::Avx2;
             $body
         }
 
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
-        unsafe fn $avx512 $(<$generic: $bound>)? ($($parameter)*) -> $result {
+        unsafe fn $avx512 $parameters -> $result {
             type I = $crate::simd::x86::Avx512;
             $body
         }
@@ -61,7 +61,6 @@ pub(super) use x86_builds;
 ///
 /// # Safety
 /// Each method requires that the CPU has the set, and that a pointer is to a register of this thread's block.
-#[expect(clippy::missing_safety_doc, reason = "all methods have the contract above")]
 pub trait Isa {
     const HAS_AVX2: bool;
     const HAS_AVX512: bool = false;

@@ -6,10 +6,8 @@
 use ir::{BlockId, Stagger};
 
 use super::group::{GROUP, Mask};
-use super::program::Exit;
-use super::schedule::{Scheduler, Stop};
-use super::simd::Isa;
-use crate::{Executor, Visit};
+use super::schedule::Scheduler;
+use crate::Sequence;
 
 /// An order of a block's warps: a rotation of the ascending or of the descending one.
 #[derive(Clone, Copy)]
@@ -23,7 +21,7 @@ impl Order {
     /// where there are enough warps for that.
     #[inline]
     fn new(draw: u64, warps: usize, avoids_ends: bool) -> Self {
-        let (descends, choice) = (draw.is_multiple_of(2), (draw / 2) as usize);
+        let (descends, choice) = (draw.is_multiple_of(2), (draw / 2) as u32 as usize);
         let first = match warps {
             2 => usize::from(descends),
             3 if avoids_ends => 1,
@@ -50,7 +48,7 @@ impl Scheduler<'_> {
     #[inline]
     pub(super) fn order(&self) -> Order {
         let environment = self.context.environment;
-        let block = environment.launch.grid.index_of(self.context.block);
+        let block = self.identity.index;
         let mix = |hash: u64, value: u64| (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
         let hash = [environment.machine.grid_id - 1, block, self.barriers.passed].into_iter().fold(0, mix);
         Order::new(
@@ -60,42 +58,46 @@ impl Scheduler<'_> {
         )
     }
 
-    /// Whether `side` is the whole of an `if` in which warps run one at a time, as in a step of a reduction, and no other
-    /// lanes could come between them.
-    #[inline(always)]
-    pub(super) fn is_staggered_side(&self, group: usize, side: BlockId, join: BlockId) -> bool {
-        let [block, after] = [side, join].map(|at| &self.program.blocks[at.index()]);
-        (block.stagger, after.stagger) == (Stagger::Within, Stagger::Clear)
-            && matches!(block.exit, Exit::Jump(next) if next == join)
-            && self.groups[group].runnable.is_empty()
+    /// The group that runs first after the block starts or passes a barrier.
+    #[inline]
+    pub(super) fn first_group(&self) -> usize {
+        if self.program.staggers && self.groups.len() > 1 { self.order().first / GROUP } else { 0 }
     }
 
-    /// Runs such a block as its leaders would, with none of their bookkeeping.
-    ///
-    /// # Safety
-    /// As for [`Self::run`].
+    /// Lists the warps that have a bit in `live`, in the order in which they would lead between two barriers.
     #[inline(always)]
-    pub(super) unsafe fn run_by_turns<I: Isa>(
-        &mut self,
-        executor: &mut impl Executor,
-        group: usize,
-        at: BlockId,
-        lanes: Mask,
-    ) -> Result<(), Stop> {
-        let (program, mut left) = (self.program, lanes.warps());
-        let block = &program.blocks[at.index()];
-        let order = if left.is_power_of_two() { Order { first: 0, descends: false } } else { self.order() };
-        while left != 0 {
-            let index = order.earliest(left);
-            left &= !(1 << index);
-            let warps = &[self.warp(group * GROUP + index, lanes.0[index])];
-            let is_masked = lanes.0[index] != u32::MAX;
-            let visit = Visit { program, at, block, warps, is_masked, has_fuel: true, horizon: None };
-            // SAFETY: the caller's promise. Compiled code ends with this block, since the next is not staggered.
-            unsafe { executor.execute::<I>(visit, &mut self.context)? };
-            self.budget.spend(block.weight, 1);
+    pub(super) fn sequence(&self, live: u32, sequence: &mut Sequence) {
+        const EACH: u64 = 0x0101_0101_0101_0101;
+        let order = if self.program.staggers { self.order() } else { Order { first: 0, descends: false } };
+        // Each byte has the position in its group of one warp.
+        let steps: u64 = if order.descends { 0x0102_0304_0506_0700 } else { 0x0706_0504_0302_0100 };
+        let positions = (steps + order.first as u64 * EACH) & (7 * EACH);
+        let (mut group, mut len) = (order.first / GROUP, 0);
+        for _ in 0..self.groups.len() {
+            let warps = (positions + (group * GROUP) as u64 * EACH).to_le_bytes();
+            if (live >> (group * GROUP)) as u8 == u8::MAX {
+                sequence.warps[len..][..GROUP].copy_from_slice(&warps);
+                len += GROUP;
+            } else {
+                for warp in warps {
+                    sequence.warps[len] = warp;
+                    len += (live >> warp & 1) as usize;
+                }
+            }
+            group = if group + 1 == self.groups.len() { 0 } else { group + 1 };
         }
-        Ok(())
+        sequence.end_at(len);
+    }
+
+    /// The earliest of a group's warps that may still reach a hazard, or that have a bit in `also`.
+    #[inline]
+    pub(super) fn next_leader(&self, group: usize, also: u32) -> usize {
+        let places = self.groups[group].runnable.iter();
+        let places = places.filter(|&(at, _)| self.program.blocks[at.index()].stagger != Stagger::Clear);
+        match places.fold(also, |warps, (_, lanes)| warps | lanes.warps()) {
+            one if one.is_power_of_two() => one.trailing_zeros() as usize,
+            candidates => self.order().earliest(candidates),
+        }
     }
 
     /// Takes the lanes to run next, of a group that has some.
@@ -106,16 +108,11 @@ impl Scheduler<'_> {
         let goes_on =
             |leader: &Mask| group.runnable.lowest_of(*leader).is_some_and(|at| stagger(at) != Stagger::Clear);
         if group.leader.filter(goes_on).is_none() {
-            let leader = group.runnable.lowest().filter(|&at| stagger(at) == Stagger::Within).map(|_| {
-                let places = group.runnable.iter().filter(|&(at, _)| stagger(at) != Stagger::Clear);
-                let candidates = places.fold(0, |warps, (_, lanes)| warps | lanes.warps());
-                let warp = if candidates.is_power_of_two() {
-                    candidates.trailing_zeros() as usize
-                } else {
-                    self.order().earliest(candidates)
-                };
-                super::sync::lanes_of(1 << warp, 0)
-            });
+            let leader = group
+                .runnable
+                .lowest()
+                .filter(|&at| stagger(at) == Stagger::Within)
+                .map(|_| Mask::of_warp(self.next_leader(number, 0), u32::MAX));
             (self.groups[number].leader, self.groups[number].leader_slices) = (leader, 0);
         }
         let group = &mut self.groups[number];

@@ -51,6 +51,12 @@ pub struct ClusterBarrier {
 }
 
 impl Barriers {
+    /// Whether no warp has arrived at a barrier of the block.
+    #[inline]
+    pub fn are_idle(&self) -> bool {
+        self.open == 0 && self.waiting == 0
+    }
+
     #[inline]
     pub fn reset(&mut self) {
         (self.cluster, self.passed) = Default::default();
@@ -337,6 +343,9 @@ impl<'a> Scheduler<'a> {
         self.barriers.open &= !(1 << number);
         self.barriers.passed += 1;
         self.barriers.waiting &= !phase.waiting;
+        if self.observation.is_none() && phase.waiting == live_warps(self.groups) {
+            *self.turn = self.first_group();
+        }
         if let Some(observation) = &mut self.observation {
             observation.observer.release(Some(number), phase.waiting, live_warps(self.groups));
         }

@@ -1,121 +1,118 @@
-//! How a second tier takes over the running of basic blocks.
+//! What the scheduler asks of a second tier, which runs whole warps in compiled code.
 //!
-//! The scheduler is generic over its [`Executor`], so that a visit of a basic block costs no virtual call. A [`Tier`] is asked
-//! once for each run of a thread block, and starts the scheduler with its own executor.
-
-use std::ops::Range;
+//! A warp is *imported* with its live registers, runs until it waits, exits or takes a side exit, and is *exported* again. While
+//! all the warps of a block are imported, they pass plain barriers without being exported.
 
 use ir::BlockId;
 
-use crate::block::{Block, Tools};
-use crate::schedule::Pause;
-use crate::{BasicBlock, Context, Isa, Program, Stop, Warp, execute};
+use crate::{Context, Program, Stop};
 
-/// A block, and who is about to run it.
-#[derive(Clone, Copy)]
-pub struct Visit<'a> {
-    pub program: &'a Program,
-    pub at: BlockId,
-    pub block: &'a BasicBlock,
-    pub warps: &'a [Warp],
-    /// False only if all the warps are whole.
-    pub is_masked: bool,
-    pub has_fuel: bool,
-    /// The lowest block at which other lanes of the group can run.
-    pub horizon: Option<BlockId>,
+/// Where some lanes of a warp are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// They are about to run this block.
+    Before(BlockId),
+    /// They have run this block but for its last instruction, at which they wait.
+    Waiting(BlockId),
 }
 
-/// Whole warps that have left a route.
-pub struct Departure {
-    pub leap: Leap,
-    /// A bit for each, by its index in the block.
-    pub warps: u32,
+/// Why a warp has gone back to the interpreter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SideExit {
+    /// What comes next was not compiled.
+    Uncompiled,
+    OutOfFuel,
+    /// Its loop keeps polling the same values.
+    Spinning,
 }
 
-/// Where some warps are after some basic blocks.
-#[derive(Clone, Copy)]
-pub struct Leap {
-    /// The block whose exit is still to be taken.
-    pub last: BlockId,
-    /// The weight of the blocks up to that one, without those that only some lanes entered.
-    pub weight: u32,
+/// Some warps of a block, in the order in which they run. It is in a form that compiled code can walk.
+pub struct Sequence {
+    pub(crate) warps: [u8; 33],
+    len: usize,
 }
 
-/// Runs basic blocks for the scheduler.
-///
-/// # Safety
-/// It must leave registers and memory as the interpreter would, and name only blocks and warps of the visit's own.
-pub unsafe trait Executor {
-    /// Whether it is for hosts with AVX2 alone.
-    const NEEDS_AVX2: bool;
+impl Sequence {
+    /// It follows the last warp.
+    pub const END: u8 = u8::MAX;
 
-    /// Is called before the first visit of each run of a thread block.
-    fn enter(&mut self, context: &Context<'_>);
-
-    /// Runs a block's instructions, and perhaps those of later blocks. Says how far the warps got that have not departed.
-    ///
-    /// # Safety
-    /// As for [`execute`], and the block is that of the program which the executor was made for.
-    unsafe fn execute<I: Isa>(&mut self, visit: Visit<'_>, context: &mut Context<'_>) -> Result<Leap, Stop>;
-
-    /// The warps that left on the way, which the scheduler takes after each visit.
-    fn departures(&mut self) -> Option<&mut Vec<Departure>>;
-}
-
-pub struct Interpreter;
-
-// SAFETY: it is the interpreter.
-unsafe impl Executor for Interpreter {
-    const NEEDS_AVX2: bool = false;
-
-    #[inline(always)]
-    fn enter(&mut self, _: &Context<'_>) {}
-
-    #[inline(always)]
-    unsafe fn execute<I: Isa>(&mut self, visit: Visit<'_>, context: &mut Context<'_>) -> Result<Leap, Stop> {
-        // SAFETY: the caller's promise.
-        unsafe { execute::<I>(&visit.block.instructions, context, visit.warps) }?;
-        Ok(Leap { last: visit.at, weight: visit.block.weight })
+    pub(crate) fn of(warp: usize) -> Self {
+        let mut warps = [Self::END; _];
+        warps[0] = warp as u8;
+        Self { warps, len: 1 }
     }
 
-    #[inline(always)]
-    fn departures(&mut self) -> Option<&mut Vec<Departure>> {
-        None
+    #[inline]
+    pub(crate) fn end_at(&mut self, len: usize) {
+        (self.warps[len], self.len) = (Self::END, len);
     }
+
+    /// There is at least one, and [`Self::END`] is in the byte after them.
+    #[inline]
+    pub fn warps(&self) -> &[u8] {
+        &self.warps[..self.len]
+    }
+
+    #[inline]
+    pub fn as_ptr(&self) -> *const u8 {
+        self.warps.as_ptr()
+    }
+}
+
+/// How a run of some warps has ended.
+#[derive(Clone, Copy)]
+pub enum Interval {
+    /// The warps with a bit in `arrived` are at a plain barrier, and the others have exited.
+    Ended {
+        arrived: u32,
+        is_one_barrier: bool,
+    },
+    /// The warp at this position in the order has taken a side exit, and those after it have not run.
+    Left(u8, SideExit),
+    Faulted,
 }
 
 /// A host thread's use of a second tier.
 ///
 /// # Safety
-/// After `start_slice`, it must use no memory that it found in an earlier time slice.
+/// It must leave registers and memory as the interpreter would, and name only blocks of the running program. After
+/// `start_slice`, it must use no memory that it found in an earlier time slice.
+///
+/// Each unsafe method requires the context that `enter` was last given, and warps of that block.
+#[expect(clippy::missing_safety_doc, reason = "all methods have the contract above")]
 pub unsafe trait Tier {
     fn start_slice(&mut self);
 
-    fn run(&mut self, block: BlockRun<'_, '_>) -> RunResult;
+    /// Is called each time that a thread block starts or resumes on this worker.
+    fn enter(&mut self, context: &Context<'_>);
 
-    /// The warp instructions since the last call that no [`Leap`] has counted.
-    fn take_uncounted(&mut self) -> u64;
-}
+    /// Notes that the interpreter runs a basic block, for that many warp instructions.
+    fn profile(&mut self, program: &Program, block: BlockId, work: u32);
 
-/// A thread block that is about to run, until it ends, waits, or has used up its time slice.
-pub struct BlockRun<'r, 'a> {
-    pub(crate) block: &'r mut Block,
-    pub(crate) tools: &'r mut Tools<'a>,
-    pub(crate) followers: &'r mut Range<u64>,
-}
+    /// Notes that the lanes of a warp have gone different ways at the end of a block.
+    fn profile_divergence(&mut self, block: BlockId);
 
-/// How a [`BlockRun`] has ended.
-pub struct RunResult(pub(crate) Result<(Pause, bool), Stop>);
+    /// Tells whether compiled code can start at a block, and first compiles if the kernel has become hot. No warp may be imported.
+    unsafe fn has_entry(&mut self, block: BlockId, context: &mut Context<'_>) -> bool;
 
-impl<'a> BlockRun<'_, 'a> {
-    #[inline]
-    pub fn program(&self) -> &'a Program {
-        &self.tools.environment.kernel.program
-    }
+    /// Takes over a warp, whose live lanes are before these blocks, the lowest first. It may decline.
+    unsafe fn import(&mut self, warp: usize, lanes: &[(BlockId, u32)], context: &mut Context<'_>) -> bool;
 
-    #[inline]
-    pub fn with<E: Executor>(self, executor: &mut E) -> RunResult {
-        // SAFETY: only `Block::run` makes one, of a block that it has set up.
-        RunResult(unsafe { self.block.run_on(self.tools, self.followers, executor) })
-    }
+    /// Takes over all the warps of a thread block, which are at the kernel's entry. It declines if a loop leads there.
+    unsafe fn restart(&mut self, context: &mut Context<'_>) -> bool;
+
+    /// Runs imported warps one after another, and takes the warp instructions off `fuel`. A warp at a barrier passes it.
+    unsafe fn run(&mut self, order: &Sequence, fuel: &mut i64, context: &mut Context<'_>) -> Interval;
+
+    /// Gives the fault with which a run has just ended.
+    fn take_fault(&mut self) -> Stop;
+
+    /// Gives an imported warp back, and tells `place` where its live lanes are. If it is at a barrier, it `has_passed` that or waits.
+    unsafe fn export(
+        &mut self,
+        warp: usize,
+        has_passed: bool,
+        context: &mut Context<'_>,
+        place: &mut dyn FnMut(Position, u32),
+    );
 }

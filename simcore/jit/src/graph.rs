@@ -1,14 +1,16 @@
-//! A region as vector operations on one chunk of lanes, in single-assignment form.
+//! A basic block as operations on the host's vectors and scalars, in single-assignment form.
 //!
-//! A chunk is one *part* or a whole warp, a part being the lanes whose words fill a host vector. A value is one such
-//! vector: a part's words, half of its doubles, or its predicate as words of zeros or ones.
-//! Equal nodes are shared and constants are folded as the graph is built, so recipes need not look at their operands.
+//! A *part* of a warp is the lanes whose words fill a host vector. A vector holds a part's words, half of its doubles, or its
+//! predicate as words of zeros or ones. Equal nodes are shared and constants are folded as the graph is built (local value
+//! numbering), so the code that builds it need not look at its operands.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Ref, RefCell, RefMut};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::function::Variable;
+use crate::scalar::{Scalar, Test};
 use crate::vector::Op;
 
 /// The lanes of the widest part.
@@ -17,70 +19,142 @@ pub const MOST_LANES: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value(pub u32);
 
-/// What the offset of a [`Place`] counts from.
+/// The memory that compiled code always has at hand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
-    /// The register file, for uniform registers.
-    File,
-    /// The chunk's share of a register in the warp's frame.
-    Predicates,
-    Words,
-    Doubles,
-    /// The chunk's share of a mask in the [`exec::Warp`].
-    Warp,
-    /// The workspace.
-    Work,
+    /// The interpreter's uniform registers.
+    Uniforms,
+    /// The running warp's [`crate::runtime::Frame`].
+    Frame,
+    Workspace,
+}
+
+/// What a load or a store moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Width {
+    Vector,
+    /// A scalar of so many bytes.
+    Scalar(u8),
+    /// So many bytes, which a load repeats throughout a vector.
+    Repeated(u8),
+    /// One or two bytes for each word of a vector. Only a host with masks stores them.
+    Narrow(u8),
+}
+
+/// A comparison of two scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Condition {
+    pub test: Test,
+    pub wide: bool,
+    pub a: Value,
+    pub b: Value,
+}
+
+/// A vector that is loaded cell by cell. A cell of under four bytes takes a word, whose other bytes mean nothing.
+#[derive(Clone, Debug)]
+pub struct Gather {
+    pub bytes: usize,
+    /// It has each cell's distance from the pointer, or the lane whose recorded offset is that distance.
+    pub cells: SmallVec<[i32; MOST_LANES]>,
+    pub is_recorded: bool,
+    /// It is added to each distance.
+    pub offset: i32,
+    /// Whether to see first if the cells are all the same, or adjacent.
+    pub tries_patterns: bool,
+}
+
+/// Stores the elements of some lanes from the workspace to their recorded offsets, lowest lane first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scatter {
+    pub element: u8,
+    pub count: u8,
+    /// The distance between the words of a lane.
+    pub word_stride: u8,
+    /// Whether it adds its words to those in memory.
+    pub adds: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place(pub Base, pub u32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
-    /// The same 64 bits throughout.
+    /// A vector with the same 64 bits throughout.
     Splat(u64),
     Table(usize),
-    /// What is there when the chunk starts.
-    Read(Place),
-    /// A part's bits of a mask, in each lane.
-    Bits(Place),
-    /// The same as a mask, for AVX-512.
-    Mask(Place),
-    /// With an immediate operand.
+    Number(u64),
+    /// The address of that memory.
+    Base(Base),
+    /// A variable's value at the start of the block, and whether it is a scalar.
+    Variable(Variable, bool),
+    /// A scalar of so many bytes, or with none a vector, from memory that does not change while the block runs.
+    Stable(Base, u32, u8),
+    /// A vector operation, with its immediate operand.
     Apply(Op, u8),
-    /// The first source, but one over the square root of the second in the lanes of the third, which seldom has any.
-    MendRsqrt,
-    /// What turns a scattered site's index into *steps* from its pointer: of its scale if it has a
-    /// [`super::site::Site::power`], or else, in 64 bits, of a byte.
-    Shift(usize),
-    /// The most steps that stay in the window, or -1. Its source is the shift.
-    Limit(usize),
-    /// Repeats the first active lane's value, of this many bytes. The sources are a chunk's values, then its masks.
-    Leader(usize),
-    /// Repeats a word that has a bit for each lane of its sources, a warp's masks.
+    /// A host with masks has this and the next. It applies a comparison of doubles to two pairs of vectors, and gives a part's mask.
+    CompareHalves(Op, u8),
+    /// It is [`Op::Select`] for the doubles of one half of a part, under the part's mask.
+    SelectHalf(u8),
+    /// It gives its first source, but one over the square root of the second in the lanes of the third, which seldom has any.
+    FixRsqrt,
+    /// A scalar operation, and whether it is on doubles.
+    Scalar(Scalar, bool),
+    Broadcast(u8),
+    FirstLane(u8),
+    Spread(u8),
     Pack,
-    Write(Place),
-    WriteBits(Place),
-    /// The warp leaves the course, at the fork of that number, if the first source has a bit set. The others are for
-    /// [`Nodes::deferred`].
-    Fork(usize),
-    /// The warp leaves the region unless the source has a bit set. If it has, that many instructions are counted.
-    Aside(u32),
-    /// Decides whether a site's accesses go straight to memory. The sources are a value that has bits set if they
-    /// cannot, the first lane's index if there is a pattern, the chunk's indexes, and its masks if it has any.
+    /// It loads from its source, a pointer, plus the offset.
+    Load(Width, i32),
+    /// It asks the host to fetch the line at its source plus the offset, which may be anywhere.
+    Prefetch(i32),
+    /// The number is that of a [`Gather`], and the source is a pointer.
+    Gather(usize),
+    /// It stores its second source, under the third if there is one.
+    Store(Width, i32),
+    /// Its sources are a pointer and a mask of lanes.
+    Scatter(Scatter),
+    /// It gives its first source, a pointer, if the conditions in [`Nodes::guards`] hold for the site of this number. Otherwise
+    /// it gives what [`crate::runtime::slow_access`] does. The second source has the lanes.
     Guard(usize),
-    /// Loads a piece.
-    Fetch(usize),
-    /// A piece that was read early: its source if the guard has passed, or else a load.
-    Confirm(usize),
-    /// Stores its first source as a piece, under the second if there is one.
-    Put(usize),
+    /// It finishes the store of that site, if its guard has failed.
+    Commit(usize),
+    /// It takes so many warp instructions off the fuel.
+    Spend(u32),
+    /// It runs the instruction of that number in [`crate::function::Function::calls`], for the lanes in its source.
+    Call(usize),
 }
 
 impl Kind {
     /// Whether all lanes are known to be equal.
     pub fn is_uniform(self) -> bool {
-        matches!(self, Self::Splat(_) | Self::Read(Place(Base::File, _)))
+        matches!(self, Self::Splat(_) | Self::Stable(Base::Uniforms, ..))
+    }
+
+    pub fn is_scalar(self) -> bool {
+        use Kind::*;
+        matches!(
+            self,
+            Number(_)
+                | Base(_)
+                | Variable(_, true)
+                | Stable(_, _, 1..)
+                | Scalar(..)
+                | FirstLane(_)
+                | Pack
+                | Load(Width::Scalar(_), _)
+                | Guard(_)
+        )
+    }
+
+    /// Whether it must run although nothing reads its value.
+    pub fn is_effect(self) -> bool {
+        matches!(
+            self,
+            Self::Prefetch(_)
+                | Self::Store(..)
+                | Self::Scatter(_)
+                | Self::Guard(_)
+                | Self::Commit(_)
+                | Self::Spend(_)
+                | Self::Call(_)
+        )
     }
 }
 
@@ -90,14 +164,14 @@ pub struct Node {
     pub sources: SmallVec<[Value; 4]>,
 }
 
-impl Node {
-    pub fn is_effect(&self) -> bool {
-        use Kind::{Aside, Confirm, Fetch, Fork, Guard, Put, Write, WriteBits};
-        matches!(
-            self.kind,
-            Write(_) | WriteBits(_) | Fork(_) | Aside(_) | Guard(_) | Fetch(_) | Confirm(_) | Put(_)
-        )
-    }
+/// What a guard tests. All of it is among the node's sources too.
+#[derive(Clone, Default)]
+pub struct Guard {
+    pub conditions: SmallVec<[Condition; 4]>,
+    /// It has no bit set if the guard passes.
+    pub faults: Option<Value>,
+    /// These hold the addresses, for the slow path.
+    pub addresses: SmallVec<[Value; 8]>,
 }
 
 /// The value of a register.
@@ -160,36 +234,24 @@ sources! {
     f64: |number, graph| number.to_bits().value(graph);
 }
 
+/// The nodes of a block, each after its sources. Those that touch memory are in the order in which they must run.
 #[derive(Default)]
 pub struct Nodes {
     pub all: Vec<Node>,
-    /// The order to emit them in, as far as it is settled.
-    pub order: Vec<Value>,
-    is_ordered: Vec<bool>,
     pub tables: Vec<[u32; MOST_LANES]>,
+    pub gathers: Vec<Gather>,
+    pub guards: FxHashMap<usize, Guard>,
     known: FxHashMap<Node, Value>,
-    /// For an f32, a cheaper value that differs only in which NaN it is.
+    /// It has a cheaper value for an f32, which differs only in which NaN it is.
     unsettled: FxHashMap<Value, Value>,
-    /// For an f32 whose NaN has been made canonical, what it was before.
+    /// It has what an f32 was before its NaN was made canonical.
     pub canonical_of: FxHashMap<Value, Value>,
-    /// For a fork, where a warp that departs writes each further source, and whether as a canonical f32.
-    pub deferred: FxHashMap<Value, Vec<(Place, bool)>>,
-}
-
-impl Nodes {
-    /// Parts share constants and uniform values, which may have to come early.
-    fn put_in_order(&mut self, index: usize) {
-        if !std::mem::replace(&mut self.is_ordered[index], true) {
-            for source in 0..self.all[index].sources.len() {
-                self.put_in_order(self.all[index].sources[source].0 as usize);
-            }
-            self.order.push(Value(index as u32));
-        }
-    }
+    /// It has the f32 that a half of a word was rounded to, by the word, whether it is the upper half, and whether it is a bf16.
+    pub rounded_halves: FxHashMap<(Value, bool, bool), Value>,
 }
 
 pub struct Graph {
-    /// Of a part.
+    /// The lanes of a part.
     pub lanes: usize,
     nodes: RefCell<Nodes>,
 }
@@ -199,53 +261,51 @@ impl Graph {
         Self { lanes, nodes: RefCell::default() }
     }
 
-    pub fn is_avx512(&self) -> bool {
+    /// Whether the host has mask registers, and what comes with them: permutes of two vectors, and a rounding mode for each operation.
+    pub fn has_masks(&self) -> bool {
         self.lanes == MOST_LANES
     }
 
-    pub fn len(&self) -> usize {
-        self.nodes.borrow().all.len()
+    pub fn parts(&self) -> usize {
+        ir::WARP / self.lanes
     }
 
-    /// Orders the nodes that are new. Each of `strands` lists some that do not depend on another's effects, and these
-    /// take turns, so that the host has other work while it waits for a result.
-    pub fn weave(&self, strands: &[Vec<usize>]) {
-        let nodes = &mut *self.nodes.borrow_mut();
-        let first_new = nodes.is_ordered.len();
-        nodes.is_ordered.resize(nodes.all.len(), false);
-        let longest = strands.iter().map(Vec::len).max().unwrap_or(0);
-        for turn in 0..longest {
-            for strand in strands.iter().filter(|strand| !strand.is_empty()) {
-                nodes.put_in_order(strand[turn * strand.len() / longest]);
-            }
-        }
-        (first_new..nodes.all.len()).for_each(|index| nodes.put_in_order(index));
-    }
-
-    /// The loads that are not ordered yet.
-    pub fn new_fetches(&self) -> Vec<usize> {
-        let Nodes { all, is_ordered, .. } = &*self.nodes.borrow();
-        (is_ordered.len()..all.len()).filter(|&index| matches!(all[index].kind, Kind::Fetch(_))).collect()
-    }
-
-    /// For a pass that edits them, once they are all in order.
     pub fn nodes(&self) -> RefMut<'_, Nodes> {
         self.nodes.borrow_mut()
     }
 
-    /// Drops from the order what no effect needs.
-    pub fn finish(self) -> Nodes {
-        let mut nodes = self.nodes.into_inner();
-        let mut is_needed: Vec<bool> = nodes.all.iter().map(Node::is_effect).collect();
-        for index in nodes.order.iter().rev().map(|value| value.0 as usize) {
-            if is_needed[index] {
-                nodes.all[index].sources.iter().for_each(|source| is_needed[source.0 as usize] = true);
-            }
-        }
-        nodes.order.retain(|value| is_needed[value.0 as usize]);
-        nodes
+    pub fn node(&self, value: Value) -> Node {
+        Ref::map(self.nodes.borrow(), |nodes| &nodes.all[value.0 as usize]).clone()
     }
 
+    /// Gives the nodes so far, and starts afresh.
+    pub fn take(&self) -> Nodes {
+        self.nodes.take()
+    }
+
+    pub fn load(&self, width: Width, pointer: Value, offset: i32) -> Value {
+        self.effect(Kind::Load(width, offset), &[pointer])
+    }
+
+    pub fn gather(&self, pointer: Value, gather: Gather) -> Value {
+        self.nodes().gathers.push(gather);
+        let number = self.nodes().gathers.len() - 1;
+        self.effect(Kind::Gather(number), &[pointer])
+    }
+
+    pub fn store(&self, width: Width, pointer: Value, offset: i32, value: Value, mask: Option<Value>) {
+        let sources =
+            [pointer, value].into_iter().chain(mask.filter(|&mask| self.constant(mask) != Some(u64::MAX)));
+        if mask.is_none_or(|mask| self.constant(mask) != Some(0)) {
+            self.effect(Kind::Store(width, offset), &sources.collect::<SmallVec<[Value; 3]>>());
+        }
+    }
+
+    pub fn workspace(&self) -> Value {
+        self.pure(Kind::Base(Base::Workspace), &[])
+    }
+
+    /// Adds a node that is not shared with an equal one.
     pub fn effect(&self, kind: Kind, sources: &[Value]) -> Value {
         let all = &mut self.nodes.borrow_mut().all;
         all.push(Node { kind, sources: sources.into() });
@@ -263,6 +323,9 @@ impl Graph {
     /// A constant with a word of its own for each lane.
     pub fn table(&self, word: impl Fn(usize) -> u32) -> Value {
         let table = std::array::from_fn(|lane| if lane < self.lanes { word(lane) } else { 0 });
+        if table[..self.lanes].iter().all(|&word| word == table[0]) {
+            return table[0].value(self);
+        }
         let mut nodes = self.nodes.borrow_mut();
         let index = nodes.tables.iter().position(|known| *known == table).unwrap_or_else(|| {
             nodes.tables.push(table);
@@ -272,7 +335,7 @@ impl Graph {
         self.pure(Kind::Table(index), &[])
     }
 
-    fn kind(&self, value: Value) -> Kind {
+    pub fn kind(&self, value: Value) -> Kind {
         self.nodes.borrow().all[value.0 as usize].kind
     }
 
@@ -302,7 +365,7 @@ impl Graph {
 
     pub fn unary(&self, op: Op, a: Value) -> Value {
         match (op, self.constant(a)) {
-            (Op::UpperHalf | Op::Repeat32 | Op::Repeat64, _) if self.is_uniform(a) => a,
+            (Op::UpperHalf, _) if self.is_uniform(a) || matches!(self.kind(a), Kind::Broadcast(_)) => a,
             (Op::ZeroExtend, Some(bits)) => u64::from(bits as u32).value(self),
             (Op::SignExtend, Some(bits)) => (bits as i32 as u64).value(self),
             _ => self.with_immediate(op, &[a], 0),
@@ -336,6 +399,21 @@ impl Graph {
         if let Some(folded) = self.constant(a).and_then(|first| op.fold(first, bits)) {
             return Some(folded.value(self));
         }
+        // Flipping this bit of a comparison's condition negates it.
+        if let (Xor, u64::MAX, Node { kind, sources }) = (op, bits, self.node(a)) {
+            match kind {
+                Kind::Apply(
+                    test @ (Op::CompareSigned32 | Op::CompareUnsigned32 | Op::CompareF32),
+                    condition,
+                ) => {
+                    return Some(self.pure(Kind::Apply(test, condition ^ 4), &sources));
+                }
+                Kind::CompareHalves(test, condition) => {
+                    return Some(self.pure(Kind::CompareHalves(test, condition ^ 4), &sources));
+                }
+                _ => {}
+            }
+        }
         let word = Some(bits as u32).filter(|&word| word == (bits >> 32) as u32);
         Some(match (op, bits) {
             (Add32 | Add64 | Or | Xor, 0) | (And, u64::MAX) => a,
@@ -366,6 +444,7 @@ impl Graph {
         match [mask, set, clear].map(|value| self.constant(value)) {
             [Some(0), ..] => clear,
             [Some(u64::MAX), ..] => set,
+            _ if set == clear => set,
             [_, _, Some(0)] => self.and(mask, set),
             [_, Some(0), _] => self.binary(Op::AndNot, mask, clear),
             _ => self.with_immediate(Op::Select, &[mask, set, clear], 0),

@@ -1,297 +1,357 @@
-//! The second tier: compiles hot basic blocks to AVX2 or AVX-512 code that works on the interpreter's state.
+//! The second tier: compiles a hot kernel to code that runs one warp, from barrier to barrier, in the host's vectors.
 //!
-//! `scout` finds the `route` from a block, and makes a `forecast` of where each access goes. The `course` is the part
-//! that is compiled, and `plan` cuts it into regions. `translate`, with `recipe`, `access` and `guard`, makes a `graph`
-//! of each. `rows`, `defer` and `interleave` improve that, and `x86` emits it. Scheduling, rare instructions and all
-//! errors stay the interpreter's.
+//! `cfg` inlines its calls, and `analysis` finds which values are uniform or affine, by the `rules` over each one's `shape`.
+//! `translate` makes a `function` of that, with a `graph` for each block and a `recipe` for each common operation. `x86` emits it.
+//! The `runtime` calls the interpreter's handlers for the other operations, and makes its checks where a guard fails.
 
-mod access;
-mod course;
-mod defer;
-mod forecast;
+mod analysis;
+mod cfg;
+mod function;
 mod graph;
-mod guard;
-mod instruction;
-mod interleave;
-mod plan;
+mod profile;
 mod recipe;
-mod route;
-mod rows;
-mod scout;
-mod site;
+mod rules;
+mod runtime;
+mod scalar;
+mod schedule;
+mod shape;
+mod simplify;
+mod state;
 mod translate;
 mod vector;
 mod version;
-mod workspace;
 mod x86;
 
+use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
-use std::{ptr, slice};
+use std::sync::atomic::Ordering::Relaxed;
 
-use exec::{
-    BlockRun, Context, Departure, Executor, Interpreter, Isa, Leap, Program, RunResult, Simd, Stop, Tier,
-    Visit, execute,
-};
-use ir::WARP;
-use parking_lot::Mutex;
+use exec::{Context, Interval, Position, Program, Sequence, SideExit, Simd, Stop, Tier, Warp};
+use ir::{BlockId, WARP};
 
-use self::forecast::Forecast;
-use self::scout::Survey;
-use self::translate::Constants;
-use self::version::{Step, Version};
-use self::workspace::Workspace;
+use self::function::Reason;
+use self::profile::{Profile, Variant};
+use self::runtime::{Environment, Frame, Line, Workspace};
+use self::state::State;
+use self::translate::{ACTIVE, Target};
+use self::version::Version;
 
-/// A block is compiled once it has run for this many warps, and for [`HOT_INSTRUCTIONS`] more warp instructions. By
-/// then the interpreter has taken several times as long as compiling will.
-const HOT_WARPS: usize = 1024;
-const HOT_INSTRUCTIONS: usize = 16_384;
-/// A block whose forecasts have failed this often leaves its accesses to the interpreter.
-const MOST_VERSIONS: usize = 8;
+/// A worker adds its interpreted work to the shared profile in lots of this size.
+const WORK_BETWEEN_REPORTS: u64 = 1024;
+/// An entry is given up once it has lost this much, in the interpreter's warp instructions. It can save up as much.
+const GREATEST_LOSS: i32 = 1 << 16;
+/// What moving a warp to compiled code and back costs beside its registers, and for each of them.
+const ENTRY_COST: i64 = 8;
+const REGISTER_COST: i64 = 2;
+/// Failed guards may cost an eighth of the compiled work, and this much at once, before their kernel is compiled again.
+const MOST_CREDIT: i64 = 1 << 17;
+/// What it costs to leave at a branch that was taken to be uniform, and to come back.
+const DIVERGENCE_COST: u32 = 256;
 
-/// How often a doubtful route is dropped for that of the next visit.
-const MOST_DOUBTS: u32 = 2;
-
-/// What runs basic blocks. Results are the same with each.
+/// What runs kernels. Results are the same with each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Engine {
-    /// The interpreter, and compiled code for those that are hot.
+    /// The interpreter runs them until they are hot.
     #[default]
     Auto,
     Interpreter,
-    /// Compiled code for all, where the CPU allows any.
+    /// All are compiled at once, where the CPU allows that.
     Jit,
 }
 
-/// What has been compiled of a program. All host threads share it.
-struct Code {
-    /// Each basic block has a variant for whole warps, and one for any.
-    blocks: Box<[[Variant; 2]]>,
-    constants: Constants,
-}
-
-impl Code {
-    fn of(program: &Program) -> &Self {
-        let new = || Self {
-            blocks: program.blocks.iter().map(|_| Default::default()).collect(),
-            constants: Constants::default(),
-        };
-        program
-            .compiled
-            .get_or_init(|| Box::new(new()))
-            .downcast_ref()
-            .expect("a program has one second tier")
-    }
-}
-
-#[derive(Default)]
-struct Variant {
-    /// One of the history's versions, or null.
-    current: AtomicPtr<Version>,
-    /// How many warps have been interpreted since there was one.
-    heat: AtomicU32,
-    history: Mutex<Option<Box<History>>>,
-}
-
-#[derive(Default)]
-struct History {
-    survey: Option<Survey>,
-    doubts: u32,
-    /// Other threads may be running old ones, so all stay until the program goes.
-    versions: Vec<Arc<Version>>,
+/// The kernel that a worker is running.
+struct Running {
+    profile: Arc<Profile>,
+    variant: Arc<Variant>,
+    version: Option<Arc<Version>>,
+    generation: u32,
 }
 
 /// A host thread's use of the JIT.
 pub struct Jit {
-    part_lanes: usize,
-    /// Whether it compiles every block at once.
+    simd: Simd,
     is_eager: bool,
+    running: Option<Running>,
     workspace: Box<Workspace>,
-    /// For the scheduler to take after each visit.
-    departures: Vec<Departure>,
+    /// The sites whose records are not empty, and the shared memory and the parameters that those may be for.
+    filled: Vec<u32>,
+    windows: [*mut u8; 2],
+    buffer: Vec<u8>,
+    frames: Vec<Line>,
+    /// Whether each frame has its warp's thread indexes.
+    has_indexes: bool,
+    /// The interpreted work that the profile has not heard of.
+    unreported: u64,
+    /// The entry at which a warp was last imported, and the warp instructions that have run since.
+    last_entry: Option<usize>,
+    executed: i64,
+    fault: Option<Stop>,
 }
 
 impl Jit {
     /// Gives none if only the interpreter is to run.
     pub fn tier(engine: Engine, simd: Simd) -> Option<Box<dyn Tier>> {
-        let part_lanes = match (engine, simd.min(Simd::best())) {
-            (Engine::Interpreter, _) | (_, Simd::Portable) => return None,
-            (_, Simd::Avx2) => 8,
-            (_, Simd::Avx512) => 16,
-        };
-        Some(Box::new(Self {
-            part_lanes,
-            is_eager: engine == Engine::Jit,
-            workspace: Workspace::new(),
-            departures: Vec::new(),
-        }))
+        let simd = simd.min(Simd::best());
+        (engine != Engine::Interpreter && simd != Simd::Portable).then(|| {
+            Box::new(Self {
+                simd,
+                is_eager: engine == Engine::Jit,
+                running: None,
+                workspace: Workspace::new(),
+                filled: Vec::new(),
+                windows: [ptr::null_mut(); 2],
+                buffer: Vec::new(),
+                frames: Vec::new(),
+                has_indexes: false,
+                unreported: 0,
+                last_entry: None,
+                executed: 0,
+                fault: None,
+            }) as _
+        })
+    }
+
+    fn forget_windows(&mut self) {
+        self.filled.drain(..).for_each(|site| self.workspace.records[site as usize].limit = 0);
+    }
+
+    /// Takes up the latest code of the running kernel. No warp may be imported.
+    fn update(&mut self, context: &Context<'_>) {
+        let Some(running) = &mut self.running else { return };
+        running.generation = running.variant.generation.load(Relaxed);
+        running.version = running.variant.version(context);
+        let lines = running.version.as_ref().map_or(0, |version| {
+            context.locals.len() * version.function.frame_bytes as usize / size_of::<Line>()
+        });
+        self.frames.resize(self.frames.len().max(lines), Line([0; _]));
+        (self.has_indexes, self.last_entry) = (false, None);
+        self.forget_windows();
     }
 }
 
-// SAFETY: the workspace forgets its windows.
-unsafe impl Tier for Jit {
-    fn start_slice(&mut self) {
-        self.workspace.forget();
-        self.departures.clear();
-    }
-
-    fn run(&mut self, block: BlockRun<'_, '_>) -> RunResult {
-        let code = Code::of(block.program());
-        block.with(&mut Running { jit: self, code })
-    }
-
-    fn take_uncounted(&mut self) -> u64 {
-        std::mem::take(&mut self.workspace.executed_aside)
-    }
+fn frame(frames: &mut [Line], version: &Version, warp: usize) -> *mut Frame {
+    frames.as_mut_ptr().wrapping_byte_add(warp * version.function.frame_bytes as usize).cast()
 }
 
-/// A host thread's JIT, while it runs one program.
-struct Running<'a> {
-    jit: &'a mut Jit,
-    code: &'a Code,
+fn state<'a>(frames: &mut [Line], version: &'a Version, warp: usize, context: &Context<'a>) -> State<'a> {
+    let program: &Program = &context.environment.kernel.program;
+    let frame = frame(frames, version, warp);
+    State {
+        program,
+        version,
+        registers: context.registers,
+        warp: Warp::new(&program.layout, warp, u32::MAX),
+        frame,
+    }
 }
 
 // SAFETY: compiled code makes the interpreter's checks, and the tests of the tiers compare their results.
-unsafe impl Executor for Running<'_> {
-    const NEEDS_AVX2: bool = true;
+unsafe impl Tier for Jit {
+    fn start_slice(&mut self) {
+        self.running = None;
+    }
 
-    #[inline(always)]
     fn enter(&mut self, context: &Context<'_>) {
-        (self.jit.workspace.shared, self.jit.workspace.params) = (context.shared, context.params);
-    }
-
-    /// It runs the block in whichever tier is due.
-    #[inline(always)]
-    unsafe fn execute<I: Isa>(&mut self, visit: Visit<'_>, context: &mut Context<'_>) -> Result<Leap, Stop> {
-        let variant = &self.code.blocks[visit.at.index()][usize::from(visit.is_masked)];
-        // SAFETY: the caller's promise, and a version lives as long as its program.
-        unsafe {
-            match variant.current.load(Ordering::Acquire).as_ref() {
-                Some(version) if visit.has_fuel || !version.may_repeat => {
-                    self.jit.run_version::<I>(version, variant, visit, context)
-                }
-                None if (self.jit.is_eager || variant.becomes_hot(visit)) && visit.has_fuel => {
-                    // A copy, so that only this path needs it in memory.
-                    self.jit.promote::<I>(variant, &self.code.constants, Visit { ..visit }, context)
-                }
-                _ => Interpreter.execute::<I>(visit, context),
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn departures(&mut self) -> Option<&mut Vec<Departure>> {
-        Some(&mut self.jit.departures)
-    }
-}
-
-impl Jit {
-    #[inline(always)]
-    unsafe fn run_version<I: Isa>(
-        &mut self,
-        version: &Version,
-        variant: &Variant,
-        visit: Visit<'_>,
-        context: &mut Context<'_>,
-    ) -> Result<Leap, Stop> {
-        let workspace = &mut *self.workspace;
-        workspace.departed = 0;
-        for step in &version.steps {
-            // SAFETY: as for `execute`, and the version is the one for this visit.
-            unsafe {
-                match step {
-                    Step::Interpreted(bookmark) => {
-                        let instruction = bookmark.find(visit.program).expect("it is in the course");
-                        execute::<I>(slice::from_ref(instruction), context, visit.warps)?;
-                    }
-                    Step::Compiled(function, sites) => {
-                        workspace.run(function, sites, version.part_lanes, context, visit.warps)?
-                    }
-                }
-            }
-        }
-        if workspace.departed != 0 {
-            for (&leap, warps) in version.forks.iter().zip(&mut workspace.departures) {
-                self.departures
-                    .extend((*warps != 0).then(|| Departure { leap, warps: std::mem::take(warps) }));
-            }
-        }
-        workspace.credit += (version.instructions * visit.warps.len()) as i64;
-        if workspace.culprit.is_some() {
-            variant.retire(version, workspace.culprit.take());
-        }
-        Ok(version.leap)
-    }
-
-    /// Scouts the block's route, and compiles it.
-    #[inline(never)]
-    unsafe fn promote<I: Isa>(
-        &mut self,
-        variant: &Variant,
-        constants: &Constants,
-        visit: Visit<'_>,
-        context: &mut Context<'_>,
-    ) -> Result<Leap, Stop> {
-        let history =
-            variant.history.try_lock().filter(|_| variant.current.load(Ordering::Relaxed).is_null());
-        let Some(mut history) = history else {
-            // SAFETY: as for `execute`.
-            return unsafe { Interpreter.execute::<I>(visit, context) };
-        };
-        // SAFETY: as for `execute`.
-        let constants = unsafe { constants.of(visit.program, context.registers) };
-        let is_first = history.is_none();
-        let History { survey, doubts, versions } = &mut **history.get_or_insert_default();
-        if self.is_eager && is_first {
-            // So that even a block that runs once is compiled.
-            let version = Version::compile(&Survey::guess(visit, self.part_lanes), visit, constants);
-            drop(history);
-            // SAFETY: as for `execute`.
-            return unsafe { self.run_version::<I>(&version, variant, visit, context) };
-        }
-        let known = survey.get_or_insert_with(|| Survey::new(visit, self.part_lanes));
-        if versions.len() >= MOST_VERSIONS {
-            known.forecasts.fill([Forecast::Erratic, Forecast::Erratic]);
-        }
-        // SAFETY: as for `execute`.
-        let leap = unsafe { known.scout::<I>(visit, context, self) };
-        if leap.is_err() || known.route.is_doubtful && versions.is_empty() && *doubts < MOST_DOUBTS {
-            (*survey, *doubts) = (None, *doubts + 1);
-        } else {
-            let version = Arc::new(Version::compile(known, visit, constants));
-            variant.current.store(Arc::as_ptr(&version).cast_mut(), Ordering::Release);
-            versions.push(version);
-        }
-        leap
-    }
-}
-
-impl Variant {
-    /// Counts a visit. Threads may lose each other's counts, which only delays the compiling.
-    #[inline(always)]
-    fn becomes_hot(&self, visit: Visit<'_>) -> bool {
-        let heat = self.heat.load(Ordering::Relaxed) as usize + visit.warps.len();
-        self.heat.store(heat as u32, Ordering::Relaxed);
-        // The first block of a course must get there before the others, which then no longer run by themselves.
-        let (length, warps) =
-            match (visit.is_masked, visit.block.follows_collective, visit.block.collective()) {
-                (false, true, _) => (visit.block.instructions.len(), 3 * HOT_WARPS),
-                (false, _, Some(_)) => (HOT_INSTRUCTIONS / HOT_WARPS, HOT_WARPS),
-                _ => (visit.block.instructions.len(), HOT_WARPS),
+        let program = &context.environment.kernel.program;
+        if self.running.is_none() {
+            let part_lanes = if self.simd == Simd::Avx512 { 16 } else { 8 };
+            let target = Target {
+                block: context.environment.launch.block,
+                shared_bytes: context.shared.len,
+                part_lanes,
             };
-        heat.saturating_sub(warps) * (length + 1) > HOT_INSTRUCTIONS
+            let profile = Arc::clone(Profile::of(program));
+            self.running =
+                Some(Running { variant: profile.variant(target), profile, version: None, generation: 0 });
+            self.update(context);
+        } else if context.environment.launch.cluster.is_some() {
+            // Uniform registers may depend on the block's rank.
+            self.update(context);
+        }
+        let windows = [context.shared.host, context.params.host];
+        if std::mem::replace(&mut self.windows, windows) != windows || program.clustered {
+            self.forget_windows();
+        }
+        self.workspace.shared = context.shared.host;
     }
 
-    /// Goes back to the interpreter until the block is hot again, since the guard of that access keeps failing.
-    #[cold]
-    fn retire(&self, version: &Version, culprit: Option<(usize, usize)>) {
-        if let Some(history) = &mut *self.history.lock()
-            && let (Some(survey), Some((position, lanes))) = (&mut history.survey, culprit)
-            && ptr::eq(self.current.load(Ordering::Relaxed), version)
-        {
-            survey.forecasts[position][usize::from(lanes == WARP)].retreat();
-            self.heat.store(0, Ordering::Relaxed);
-            self.current.store(ptr::null_mut(), Ordering::Relaxed);
+    fn profile(&mut self, program: &Program, block: BlockId, work: u32) {
+        self.running.as_ref().inspect(|running| running.profile.note_run(program, block));
+        self.unreported += u64::from(work);
+    }
+
+    fn profile_divergence(&mut self, block: BlockId) {
+        self.running.as_ref().inspect(|running| running.profile.note_divergence(block));
+    }
+
+    unsafe fn has_entry(&mut self, block: BlockId, context: &mut Context<'_>) -> bool {
+        let Some(running) = &self.running else { return false };
+        if self.unreported >= WORK_BETWEEN_REPORTS || self.is_eager && running.version.is_none() {
+            running.variant.warm(
+                std::mem::take(&mut self.unreported),
+                self.is_eager,
+                &running.profile,
+                context,
+            );
+        }
+        if running.variant.generation.load(Relaxed) != running.generation {
+            self.update(context);
+        }
+        let Some(version) = self.running.as_ref().and_then(|running| running.version.as_ref()) else {
+            return false;
+        };
+        version.entries.get(&block).is_some_and(|entries| {
+            entries.iter().any(|&entry| version.gains[entry].load(Relaxed) > -GREATEST_LOSS)
+        })
+    }
+
+    unsafe fn import(&mut self, warp: usize, lanes: &[(BlockId, u32)], context: &mut Context<'_>) -> bool {
+        let Some(version) = self.running.as_ref().and_then(|running| running.version.as_deref()) else {
+            return false;
+        };
+        let (state, entries) =
+            (state(&mut self.frames, version, warp, context), version.entries.get(&lanes[0].0));
+        // SAFETY: the caller's promise, and `update` has made room for the frames.
+        unsafe {
+            let Some(&entry) = entries
+                .into_iter()
+                .flatten()
+                .find(|&&entry| state.import(&version.function.entries[entry], lanes))
+            else {
+                entries
+                    .into_iter()
+                    .flatten()
+                    .for_each(|&entry| _ = version.gains[entry].fetch_sub(ENTRY_COST as i32, Relaxed));
+                return false;
+            };
+            let frame = &mut *state.frame;
+            (frame.resume, frame.point) =
+                (version.code.entry(entry), version.function.entries[entry].point as u32);
+            (frame.warp, frame.bit) = (warp as u32, 1 << warp);
+            frame.find_local_memory(context);
+            (self.last_entry, self.executed) = (Some(entry), 0);
+        }
+        true
+    }
+
+    unsafe fn restart(&mut self, context: &mut Context<'_>) -> bool {
+        let Some(Running { version: Some(version), variant, .. }) = &self.running else { return false };
+        let (program, threads) =
+            (&context.environment.kernel.program, version.target.block.volume() as usize);
+        let lanes = |warp: usize| u32::MAX.unbounded_shr(((warp + 1) * WARP).saturating_sub(threads) as u32);
+        let mut warps = 0..threads.div_ceil(WARP);
+        if self.workspace.waste as u64 >= WORK_BETWEEN_REPORTS {
+            variant.note_waste(std::mem::take(&mut self.workspace.waste).into());
+            self.unreported += WORK_BETWEEN_REPORTS;
+            return false;
+        } else if !version.is_restartable {
+            return false;
+        } else if !self.has_indexes {
+            // SAFETY: the caller's promise.
+            self.has_indexes =
+                warps.all(|warp| unsafe { self.import(warp, &[(program.entry, lanes(warp))], context) });
+            return self.has_indexes;
+        }
+        self.last_entry = None;
+        let (resume, point, active) = (
+            version.code.entry(0),
+            version.function.entries[0].point,
+            version.function.homes[ACTIVE.0 as usize].offset,
+        );
+        for warp in warps {
+            let frame = frame(&mut self.frames, version, warp);
+            // SAFETY: `import` has set the frame up.
+            unsafe {
+                ((*frame).resume, (*frame).point) = (resume, point as u32);
+                frame.byte_add(active as usize).cast::<u64>().write(lanes(warp).into());
+                if program.local_bytes != 0 || version.has_dynamic_stack {
+                    (*frame).find_local_memory(context);
+                }
+            }
+        }
+        true
+    }
+
+    unsafe fn run(&mut self, order: &Sequence, fuel: &mut i64, context: &mut Context<'_>) -> Interval {
+        let version = self
+            .running
+            .as_ref()
+            .and_then(|running| running.version.as_deref())
+            .expect("a warp has been imported");
+        let (workspace, uniforms) = (&mut *self.workspace, context.registers.0);
+        workspace.frames = self.frames.as_mut_ptr().cast();
+        (workspace.fuel, workspace.polled, workspace.arrived) = (*fuel, context.signals.polled, 0);
+        let mut environment = Environment {
+            context,
+            version,
+            simd: self.simd,
+            filled: &mut self.filled,
+            buffer: &mut self.buffer,
+            fault: &mut self.fault,
+        };
+        workspace.environment = ptr::from_mut(&mut environment).cast();
+        // SAFETY: the caller's promise. The frames are those of imported warps, and the records are of windows that the context holds.
+        let left = unsafe { version.code.run(workspace, uniforms, order).as_ref() };
+        self.executed += *fuel - workspace.fuel;
+        workspace.credit = (workspace.credit + (*fuel - workspace.fuel) / 8).min(MOST_CREDIT);
+        *fuel = workspace.fuel;
+        environment.context.signals.advanced |= std::mem::take(&mut workspace.has_advanced) != 0;
+        let Some(frame) = left else {
+            return Interval::Ended {
+                arrived: workspace.arrived as u32,
+                is_one_barrier: (workspace.arrived >> 32).is_power_of_two(),
+            };
+        };
+        let why = match version.function.points[frame.point as usize].reason {
+            _ if self.fault.is_some() => return Interval::Faulted,
+            Reason::Left(why) => why,
+            Reason::Diverged(block) => {
+                self.running.as_ref().inspect(|running| running.profile.note_divergence(block));
+                workspace.waste += DIVERGENCE_COST;
+                SideExit::Uncompiled
+            }
+            _ => unreachable!("only a side exit or a fault ends a run early"),
+        };
+        Interval::Left(
+            order.warps().iter().position(|&warp| u32::from(warp) == frame.warp).expect("the warp has run")
+                as u8,
+            why,
+        )
+    }
+
+    fn take_fault(&mut self) -> Stop {
+        self.fault.take().expect("a run has faulted")
+    }
+
+    unsafe fn export(
+        &mut self,
+        warp: usize,
+        has_passed: bool,
+        context: &mut Context<'_>,
+        place: &mut dyn FnMut(Position, u32),
+    ) {
+        let Some(Running { version: Some(version), variant, .. }) = &self.running else { return };
+        let state = state(&mut self.frames, version, warp, context);
+        // SAFETY: the warp has been imported.
+        let point = unsafe { (*state.frame).point } as usize;
+        let waits_at = match version.function.points[point].reason {
+            Reason::Barrier { at, .. } if !has_passed => Some(Position::Waiting(at)),
+            _ => None,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { state.export(point, |position, lanes| place(waits_at.unwrap_or(position), lanes)) };
+        if let Some(entry) = self.last_entry.take().filter(|_| !self.is_eager) {
+            let node = version.function.points[version.function.entries[entry].point].lanes[0].0;
+            let cost = ENTRY_COST
+                + REGISTER_COST
+                    * version.function.places[node].as_ref().map_or(0, |place| place.live.len() as i64);
+            let gain = i64::from(version.gains[entry].load(Relaxed)) + self.executed - cost;
+            version.gains[entry].store(gain.min(GREATEST_LOSS.into()) as i32, Relaxed);
+            self.unreported += cost as u64;
+        }
+        if self.workspace.waste != 0 {
+            variant.note_waste(std::mem::take(&mut self.workspace.waste).into());
+            self.unreported += WORK_BETWEEN_REPORTS;
         }
     }
 }

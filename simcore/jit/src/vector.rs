@@ -68,8 +68,19 @@ pub enum Op {
     SignExtend,
     ZeroExtend,
     ZeroExtend16,
-    Repeat32,
-    Repeat64,
+    /// It keeps the low 16 bits of each word, in half a vector. It needs a host with masks, as does the next.
+    Truncate16,
+    /// Its third source picks words from the first two.
+    PermuteTwo,
+    /// These four compare with a condition as their immediate, and need a host with masks, as do the next three.
+    CompareSigned32,
+    CompareUnsigned32,
+    CompareSigned64,
+    CompareUnsigned64,
+    Mul64,
+    /// It multiplies by two to the power of a whole f32.
+    ScaleF32,
+    Sar64,
     UpperHalf,
     JoinHalves,
     PickWords,
@@ -106,28 +117,6 @@ impl Op {
                 | FmsF32
                 | Equal32
                 | Equal64
-        )
-    }
-
-    /// Whether its result takes several cycles.
-    pub fn is_slow(self) -> bool {
-        use Op::*;
-        !matches!(
-            self,
-            Add32
-                | Add64
-                | Sub32
-                | Sub64
-                | And
-                | AndNot
-                | Or
-                | Xor
-                | Shl32By
-                | Shr32By
-                | Sar32By
-                | Shl64By
-                | Shr64By
-                | Select
         )
     }
 

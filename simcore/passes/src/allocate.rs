@@ -35,7 +35,7 @@ pub struct Slot {
     pub varying: u32,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     pub uniform_bytes: u32,
     pub frame_bytes: u32,

@@ -1,5 +1,5 @@
 //! Finds where the warps of a block could talk through memory with no barrier between: through shared memory in any
-//! way, or by a store to global memory and a later load.
+//! way, by a store to global memory and a later load, or by atomics whose order shows.
 //!
 //! It is a may-analysis over the control-flow graph without its barriers' edges. Only how soon a bug shows depends on
 //! it, so pointers are told apart by a guess: the variables and parameters that they were computed from.
@@ -7,8 +7,8 @@
 use std::ops::BitOr;
 
 use ir::{
-    Barrier, BarrierKind, Block, BlockId, Input, Inst, Kernel, Op, Reg, Space, Special, Stagger, Terminator,
-    Use,
+    AtomicOperation, Barrier, BarrierKind, Block, BlockId, Input, Inst, Kernel, Op, Reg, Space, Special,
+    Stagger, Terminator, Use,
 };
 
 use crate::Result;
@@ -68,6 +68,16 @@ struct Summary {
     has_hazard: bool,
 }
 
+/// Whether it is an atomic whose result, or what it leaves in memory, depends on which warp comes first.
+fn shows_order(inst: &Inst) -> bool {
+    let Op::Atomic { update, returns, .. } = inst.op else { return false };
+    let is_bitwise =
+        matches!(update.operation, AtomicOperation::And | AtomicOperation::Or | AtomicOperation::Xor);
+    let is_arithmetic =
+        matches!(update.operation, AtomicOperation::Add | AtomicOperation::Min | AtomicOperation::Max);
+    returns || !(is_bitwise || is_arithmetic && update.ty.is_integer())
+}
+
 /// Summarises the blocks of all functions.
 fn summarise(kernel: &Kernel) -> Vec<Summary> {
     let Kernel { registers, functions, .. } = kernel;
@@ -118,7 +128,10 @@ fn summarise(kernel: &Kernel) -> Vec<Summary> {
         accesses: earlier.accesses | next,
         has_hazard: earlier.has_hazard || earlier.accesses.precede(next),
     };
-    let summary = |insts: &[Inst]| insts.iter().filter_map(accesses).fold(Summary::default(), add);
+    let summary = |insts: &[Inst]| {
+        let first = Summary { has_hazard: insts.iter().any(shows_order), ..Summary::default() };
+        insts.iter().filter_map(accesses).fold(first, add)
+    };
     kernel.blocks().map(|block| summary(&block.insts)).collect()
 }
 

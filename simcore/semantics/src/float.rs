@@ -5,10 +5,9 @@
 
 use ir::{Extremum, FloatMode, FloatTest, Rounding, Type};
 
-use crate::Binder;
 use crate::directed::{self, Single, flush_tiny};
-use crate::half;
 use crate::rounding::Mode;
+use crate::{Binder, half};
 
 /// The operations that IEEE 754 rounds correctly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -76,14 +76,14 @@ impl Source {
             Instrumentation { observer, trace, coverage: coverage.map(|coverage| &coverage.points) };
         let Lowered { mut kernel, mut info, max_registers, lines, unsupported, variables, probes } =
             lower::lower(image, &*self.variables, self.entry, instrumentation)?;
-        let program = passes::run(&mut kernel).and_then(|()| Executable::new(&kernel));
+        let program = passes::run(&mut kernel).and_then(|()| Executable::new(kernel));
         let program = program.map_err(|error| refusal(image, self.entry, error))?;
 
         let threads = info.required_block.map(|block| block.volume()).or(info.max_threads.map(u64::from));
         info.registers =
             RegisterCount::estimated(program.words_in_use, program.lasting_words, max_registers, threads);
-        info.local_bytes = passes::declared_local_bytes(&kernel);
-        info.is_empty = kernel.ops().all(|op| op.is_pure() || op.is_counter());
+        info.local_bytes = passes::declared_local_bytes(&program.ir);
+        info.is_empty = program.ir.ops().all(|op| op.is_pure() || op.is_counter());
 
         let lines = Arc::new(lines);
         let module = Box::new(Linked { source: self.clone(), lines: Arc::clone(&lines) });

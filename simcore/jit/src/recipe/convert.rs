@@ -6,9 +6,6 @@ use super::float::Condition;
 use crate::graph::{Graph, Lanes, Source, Value};
 use crate::vector::Op::*;
 
-/// What a NaN becomes in either 16-bit format.
-const HALF_NAN: u32 = 0x7fff;
-
 impl Graph {
     pub(super) fn convert(&self, to: Type, from: Type, source: Lanes) -> Lanes {
         let word = source.word();
@@ -21,7 +18,7 @@ impl Graph {
                 let halves = source.map(|half| self.unary(F64ToF32, half));
                 self.canonical(self.with_immediate(JoinHalves, halves.values(), 0))
             }
-            (Type::F32, Type::F16) => self.canonical(self.f16_to_f32(word)),
+            (Type::F32, Type::F16) => self.canonical(self.widen_half(word, false, false)),
             (Type::F32, Type::Bf16) => self.binary(Shl32, word, 16u32),
             (Type::F32, Type::S32) => self.unary(WordsToF32, word),
             (Type::F32, _) => {
@@ -29,13 +26,7 @@ impl Graph {
                 let [high, low] = parts.map(|part| self.unary(WordsToF32, part));
                 self.with_immediate(FmaF32, &[high, 65536f32.value(self), low], 0)
             }
-            (Type::F16, _) => self.f32_to_f16(self.unsettled(word)),
-            (Type::Bf16, _) => {
-                let number = self.unsettled(word);
-                let to_even = self.and(self.binary(Shr32, number, 16u32), 1u32);
-                let rounded = self.binary(Add32, self.binary(Add32, number, 0x7fffu32), to_even);
-                self.select(self.is_nan(CompareF32, number), HALF_NAN, self.binary(Shr32, rounded, 16u32))
-            }
+            (Type::F16 | Type::Bf16, _) => self.narrow_halves(&[self.unsettled(word)], to == Type::Bf16),
             (Type::S32, Type::F32) => {
                 // The host gives the least integer for whatever does not fit.
                 let number = self.unsettled(word);
@@ -75,17 +66,5 @@ impl Graph {
             let clamped = self.binary(MinF64, self.binary(MaxF64, half, least as f64), greatest as f64);
             self.select(self.is_nan(CompareF64, half), f64::from(for_nan), clamped)
         }))
-    }
-
-    /// A NaN keeps its payload.
-    pub(super) fn f16_to_f32(&self, word: Value) -> Value {
-        let half = self.and(word, 0xffffu32);
-        let order = self.table(|pair| (pair / 2 * 4 + pair % 2) as u32);
-        self.unary(F16ToF32, self.binary(Permute, order, self.binary(PackWords, half, half)))
-    }
-
-    pub(super) fn f32_to_f16(&self, number: Value) -> Value {
-        let half = self.unary(ZeroExtend16, self.unary(F32ToF16, number));
-        self.select(self.is_nan(CompareF32, number), HALF_NAN, half)
     }
 }

@@ -3,7 +3,7 @@
 //! An f32 NaN is made canonical only where its bits can be seen. For f64, the host's rule is ours, so long as
 //! operands keep their order.
 
-use ir::{Extremum, Pure, Relation, Rounding, Type};
+use ir::{Extremum, FloatMode, Pure, Relation, Rounding, Type};
 use semantics::{EXP2_TERMS, RSQRT_SEED, VANISHING_DIVISOR};
 
 use crate::graph::{Graph, Kind, Lanes, Source, Value};
@@ -11,7 +11,7 @@ use crate::vector::Op;
 use crate::vector::Op::*;
 
 pub const CANONICAL_NAN: u32 = 0x7fff_ffff;
-const SIGN: u32 = 1 << 31;
+pub(super) const SIGN: u32 = 1 << 31;
 const WIDE_SIGN: u64 = 1 << 63;
 
 /// The host's conditions for comparing floats.
@@ -33,12 +33,7 @@ impl Graph {
     pub(super) fn float(&self, name: Pure, ty: Type, ftz: bool, sources: &[Lanes]) -> Lanes {
         Lanes::zip(sources, |[a, b, c, _]| match ty {
             Type::F64 => self.on_f64(name, [a, b, c]),
-            Type::F32 => self.on_f32(name, ftz, [a, b, c]),
-            Type::F16 => self.on_f16(name, [a, b, c]),
-            _ => {
-                let high = self.on_f16(name, [a, b, c].map(|pair| self.binary(Shr32, pair, 16u32)));
-                self.or(self.on_f16(name, [a, b, c]), self.binary(Shl32, high, 16u32))
-            }
+            _ => self.on_f32(name, ftz, [a, b, c]),
         })
     }
 
@@ -72,10 +67,10 @@ impl Graph {
         }
     }
 
-    pub(super) fn canonical(&self, number: Value) -> Value {
+    pub fn canonical(&self, number: Value) -> Value {
         // A digit for each class of number: the two of NaNs take the last source, and the others stay.
         const FIXES: u32 = 0x1111_1100;
-        let settled = match self.is_avx512() {
+        let settled = match self.has_masks() {
             true => self.with_immediate(FixUpF32, &[number, FIXES.value(self), CANONICAL_NAN.value(self)], 0),
             false => self.select(self.is_nan(CompareF32, number), CANONICAL_NAN, number),
         };
@@ -94,7 +89,10 @@ impl Graph {
     }
 
     fn zero_where(&self, mask: Value, number: Value) -> Value {
-        self.binary(AndNot, self.binary(Shr32, mask, 1u32), number)
+        match self.has_masks() {
+            true => self.select(mask, self.and(number, SIGN), number),
+            false => self.binary(AndNot, self.binary(Shr32, mask, 1u32), number),
+        }
     }
 
     fn flush(&self, number: Value) -> Value {
@@ -112,7 +110,7 @@ impl Graph {
         self.zero_where(is_tiny, function([a, b, c]))
     }
 
-    fn on_f32(&self, name: Pure, ftz: bool, exact: [Value; 3]) -> Value {
+    pub(super) fn on_f32(&self, name: Pure, ftz: bool, exact: [Value; 3]) -> Value {
         let operands = exact.map(|operand| self.unsettled(operand));
         let flushed = |number| if ftz { self.flush(number) } else { number };
         let [a, b, _] = operands.map(flushed);
@@ -174,25 +172,8 @@ impl Graph {
         }
     }
 
-    /// In f32, where a product is exact, and a sum of two f16 has bits enough to be rounded twice.
-    fn on_f16(&self, name: Pure, operands: [Value; 3]) -> Value {
-        let [a, b, c] = operands.map(|operand| self.f16_to_f32(operand));
-        self.f32_to_f16(match name {
-            Pure::Fma { negate_product, negate_addend, .. } => {
-                let signed = |number, negate| self.xor(number, if negate { SIGN } else { 0 });
-                let (product, c) =
-                    (signed(self.binary(MulF32, a, b), negate_product), signed(c, negate_addend));
-                let (sum, error) = self.two_sum([AddF32, SubF32], product, c);
-                let inexact = self.test(CompareF32, Condition::Unequal, error, 0f32);
-                let too_large = self.and(inexact, self.binary(Sar32, self.xor(sum, error), 31u32));
-                self.or(self.binary(Add32, sum, too_large), self.and(inexact, 1u32))
-            }
-            _ => self.unsettled(self.on_f32(name, false, [a, b, c])),
-        })
-    }
-
     /// The nearest sum and its exact error, which is NaN if the sum is not finite.
-    fn two_sum(&self, [add, sub]: [Op; 2], a: Value, b: Value) -> (Value, Value) {
+    pub(super) fn two_sum(&self, [add, sub]: [Op; 2], a: Value, b: Value) -> (Value, Value) {
         let sum = self.binary(add, a, b);
         let b_part = self.binary(sub, sum, a);
         let a_error = self.binary(sub, a, self.binary(sub, sum, b_part));
@@ -226,7 +207,7 @@ impl Graph {
         let y = fma(FmaF32, self.binary(MulF32, y, 0.5f32), shortfall(y), y);
         // The sum puts the positive normal numbers lowest, as signed words.
         let is_odd = self.binary(Greater32, self.binary(Add32, x, 0x7f80_0000u32), 0xfeff_ffffu32);
-        self.pure(Kind::MendRsqrt, &[y, x, is_odd])
+        self.pure(Kind::FixRsqrt, &[y, x, is_odd])
     }
 
     fn exp2(&self, x: Value) -> Value {
@@ -237,10 +218,30 @@ impl Graph {
         let fraction = self.binary(SubF32, x, self.binary(SubF32, shifted, SHIFTER));
         let terms = EXP2_TERMS.into_iter().rev().map(|term| term.value(self));
         let power = terms.reduce(|power, term| self.with_immediate(FmaF32, &[power, fraction, term], 0));
+        if self.has_masks() {
+            return self.binary(ScaleF32, power.unwrap_or(x), self.binary(SubF32, shifted, SHIFTER));
+        }
         let half = self.binary(Sar32, whole, 1u32);
         [half, self.binary(Sub32, whole, half)].into_iter().fold(power.unwrap_or(x), |power, exponent| {
             self.binary(MulF32, power, self.binary(Shl32, self.binary(Add32, exponent, 127u32), 23u32))
         })
+    }
+
+    /// Applies an operation in a rounding mode of its own, on a host that has those.
+    pub(super) fn in_mode(&self, name: Pure, mode: FloatMode, operands: [Value; 3]) -> Value {
+        let (ops, count) = match name {
+            Pure::FloatAdd { .. } => ([AddF32, AddF64], 2),
+            Pure::FloatSub { .. } => ([SubF32, SubF64], 2),
+            Pure::FloatMul { .. } => ([MulF32, MulF64], 2),
+            Pure::FloatDiv { .. } => ([DivF32, DivF64], 2),
+            _ => ([FmaF32, FmaF64], 3),
+        };
+        let apply =
+            |op, operands: [Value; 3]| self.with_immediate(op, &operands[..count], mode.rounds() as u8);
+        match mode.ty {
+            Type::F64 => apply(ops[1], operands),
+            _ => self.canonical(apply(ops[0], operands.map(|operand| self.unsettled(operand)))),
+        }
     }
 
     /// A sum is `a * 1 + c`.
@@ -307,6 +308,6 @@ impl Graph {
 }
 
 /// A fused operation negates its product, its addend or neither.
-fn fma_variant(negate_product: bool, negate_addend: bool) -> usize {
+pub(super) fn fma_variant(negate_product: bool, negate_addend: bool) -> usize {
     if negate_product { 1 } else { 2 * usize::from(negate_addend) }
 }

@@ -116,6 +116,7 @@ impl Graph {
             Pure::Min { .. } => self.select(self.compare_integers(Relation::Less, ty, a, b), a, b),
             Pure::Max { .. } => self.select(self.compare_integers(Relation::Less, ty, a, b), b, a),
             Pure::Shl { .. } => self.binary(Shl64, a, b),
+            Pure::Shr { .. } if ty.is_signed() && self.has_masks() => self.binary(Sar64, a, b),
             Pure::Shr { .. } if ty.is_signed() => {
                 self.xor(self.binary(Shr64, self.xor(a, sign()), b), sign())
             }
@@ -127,6 +128,9 @@ impl Graph {
     fn multiply_doubles(&self, a: Value, b: Value) -> Value {
         if let Some(factor) = self.constant(b).filter(|factor| factor.is_power_of_two()) {
             return self.binary(Shl64, a, u64::from(factor.ilog2()));
+        }
+        if self.has_masks() {
+            return self.binary(Mul64, a, b);
         }
         let cross = |a, b| self.binary(MulUnsigned, self.binary(Shr64, a, 32u64), b);
         let high = self.binary(Shl64, self.binary(Add64, cross(a, b), cross(b, a)), 32u64);
@@ -162,6 +166,17 @@ impl Graph {
             _ => (Equal32, Greater32, 1 << 63 | 1 << 31),
         };
         let [a, b] = [a, b].map(|value| self.extend(value, ty.bits().min(32), ty.is_signed()));
+        if self.has_masks() {
+            let op = [[CompareUnsigned32, CompareSigned32], [CompareUnsigned64, CompareSigned64]]
+                [usize::from(ty.bits() == 64)][usize::from(ty.is_signed())];
+            let condition = match relation {
+                Relation::Equal => 0,
+                Relation::Less => 1,
+                Relation::LessOrEqual => 2,
+                _ => 4,
+            };
+            return self.with_immediate(op, &[a, b], condition);
+        }
         let signed = |value| if ty.is_signed() || ty.bits() == 16 { value } else { self.xor(value, sign) };
         match relation {
             Relation::Equal => self.binary(equal, a, b),

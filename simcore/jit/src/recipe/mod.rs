@@ -2,12 +2,15 @@
 
 mod convert;
 mod float;
+mod half;
 mod integer;
 
 use ir::{FloatMode, Pure, Relation, Rounding, Type};
+use smallvec::SmallVec;
 
-pub use self::float::{CANONICAL_NAN, Condition};
+pub use self::float::CANONICAL_NAN;
 use super::graph::{Graph, Lanes, Source, Value};
+use crate::graph::{Kind, MOST_LANES, Node};
 use crate::vector::Op;
 
 /// The group of recipes that an operation belongs to.
@@ -16,8 +19,10 @@ enum Recipe {
     Integer(Type),
     /// It rounds to nearest, and may flush.
     Float(Type, bool),
-    /// It is an f32 `add` or `fma` in another mode.
+    /// It rounds in another mode.
     Directed(FloatMode),
+    /// It is on 16-bit floats.
+    Half(Type),
     Compare(Relation, bool, Type),
     Select,
     Convert(Type, Type),
@@ -26,9 +31,9 @@ enum Recipe {
 
 impl Recipe {
     /// Gives none for an operation that is left to the interpreter's handler.
-    fn of(operation: Pure) -> Option<Self> {
+    fn of(operation: Pure, has_masks: bool) -> Option<Self> {
         use Pure::*;
-        let is_float = |ty| matches!(ty, Type::F32 | Type::F64);
+        let is_float = |ty| matches!(ty, Type::F32 | Type::F32x2 | Type::F64);
         Some(match operation {
             And { ty } | Or { ty } | Xor { ty } | Not { ty } | Shl { ty } | Shr { ty } | Shf { ty, .. } => {
                 Self::Integer(ty)
@@ -49,6 +54,29 @@ impl Recipe {
                 Self::Integer(ty)
             }
             Lop3 { .. } => Self::Integer(Type::B32),
+            Fma { mode: FloatMode { ty: Type::Bf16 | Type::Bf16x2, .. }, .. } if !has_masks => return None,
+            FloatAdd { mode } | FloatSub { mode } | FloatMul { mode } | Fma { mode, .. }
+                if mode.ty.is_half() =>
+            {
+                (!mode.ftz && mode.rounds() == Rounding::Nearest).then_some(Self::Half(mode.ty))?
+            }
+            FloatAbs { ty, ftz: false } | FloatNeg { ty, ftz: false } | PackHalves { to: ty }
+                if ty.is_half() =>
+            {
+                Self::Half(ty)
+            }
+            FloatExtremum { extremum, ty, ftz: false } if ty.is_half() && extremum.is_plain() => {
+                Self::Half(ty)
+            }
+            FloatAdd { mode }
+            | FloatSub { mode }
+            | FloatMul { mode }
+            | Fma { mode, .. }
+            | FloatDiv { mode }
+                if mode.rounds() != Rounding::Nearest && has_masks && !mode.ftz =>
+            {
+                Self::Directed(mode)
+            }
             FloatAdd { mode } | Fma { mode, .. }
                 if mode.rounds() != Rounding::Nearest && mode.ty == Type::F32 =>
             {
@@ -61,9 +89,7 @@ impl Recipe {
             | FloatDiv { mode }
             | Rcp { mode }
             | Sqrt { mode } => {
-                let has_type = is_float(mode.ty) || matches!(mode.ty, Type::F16 | Type::F16x2) && !mode.ftz;
-                let is_plain = mode.rounds() == Rounding::Nearest && mode.clamp.is_none();
-                (has_type && is_plain).then_some(Self::Float(mode.ty, mode.ftz))?
+                (mode.rounds() == Rounding::Nearest).then_some(Self::Float(mode.ty, mode.ftz))?
             }
             FloatAbs { ty, .. }
             | FloatNeg { ty, .. }
@@ -91,16 +117,19 @@ impl Recipe {
     }
 }
 
-/// Whether there is a recipe.
-pub fn exists(operation: Pure) -> bool {
-    Recipe::of(operation).is_some()
-}
-
 impl Graph {
+    pub fn can_compute(&self, operation: Pure) -> bool {
+        Recipe::of(operation, self.has_masks()).is_some()
+    }
+
     pub fn compute(&self, operation: Pure, sources: &[Lanes]) -> Lanes {
-        match Recipe::of(operation).expect("only what has a recipe is compiled") {
+        match Recipe::of(operation, self.has_masks()).expect("only what has a recipe is compiled") {
             Recipe::Integer(ty) => self.integer(operation, ty, sources),
             Recipe::Float(ty, ftz) => self.float(operation, ty, ftz, sources),
+            Recipe::Half(ty) => Lanes::zip(sources, |[a, b, c, _]| self.on_halves(operation, ty, [a, b, c])),
+            Recipe::Directed(mode) if self.has_masks() && !mode.ftz => {
+                Lanes::zip(sources, |[a, b, c, _]| self.in_mode(operation, mode, [a, b, c]))
+            }
             Recipe::Directed(mode) => Lanes::Narrow(self.directed(mode.rounds(), mode.ftz, sources)),
             Recipe::Compare(relation, unordered, ty) => {
                 Lanes::Narrow(self.compare(relation, unordered, ty, sources))
@@ -116,16 +145,31 @@ impl Graph {
             Type::F32 | Type::F64 => self.compare_floats(relation, unordered, ty, a, b),
             _ => self.compare_integers(relation, ty, a, b),
         });
+        if let (Lanes::Wide(halves), true) = (holds, self.has_masks())
+            && let [Node { kind: Kind::Apply(test, condition), sources: low }, Node { sources: high, .. }] =
+                halves.map(|half| self.node(half))
+        {
+            return self.pure(Kind::CompareHalves(test, condition), &[low[0], low[1], high[0], high[1]]);
+        }
         self.low_words(holds)
     }
 
     /// [`Self::select`] for a register of any class.
     pub fn choose(&self, predicate: Value, set: Lanes, clear: Lanes) -> Lanes {
-        let mask = match set {
-            Lanes::Narrow(_) => Lanes::Narrow(predicate),
-            Lanes::Wide(_) => self.widen(Op::SignExtend, predicate),
-        };
-        Lanes::zip(&[mask, set, clear], |[mask, set, clear, _]| self.select(mask, set, clear))
+        match (set, clear) {
+            (Lanes::Wide(set), Lanes::Wide(clear)) => {
+                Lanes::Wide([0, 1].map(|half| self.select_half(predicate, half, set[half], clear[half])))
+            }
+            _ => Lanes::Narrow(self.select(predicate, set.word(), clear.word())),
+        }
+    }
+
+    /// [`Self::select`] for one half of a part's doubles.
+    pub fn select_half(&self, predicate: Value, half: usize, set: Value, clear: Value) -> Value {
+        match self.has_masks() && self.constant(predicate).is_none() {
+            true => self.pure(Kind::SelectHalf(half as u8), &[predicate, set, clear]),
+            false => self.select(self.widen(Op::SignExtend, predicate).values()[half], set, clear),
+        }
     }
 
     /// Makes doubles of words by `op`.
@@ -142,6 +186,9 @@ impl Graph {
         let Lanes::Wide(halves) = lanes else { return lanes.word() };
         if let (Some(bits), true) = (self.constant(halves[0]), halves[0] == halves[1]) {
             return ((if high { bits >> 32 } else { bits }) as u32).value(self);
+        }
+        if self.has_masks() {
+            return self.rearrange(&halves, |lane| Some(2 * lane + usize::from(high)));
         }
         // Each 128 bits now have two lanes of the first half, and two of the second.
         let mixed = self.with_immediate(Op::PickWords, &halves, if high { 0xdd } else { 0x88 });
@@ -165,12 +212,43 @@ impl Graph {
     /// Gives each lane the value that its selector names, from those of a whole warp.
     pub fn permute(&self, parts: &[Value], selectors: Value) -> Value {
         let [part] = *parts else {
+            if self.has_masks() {
+                return self.with_immediate(Op::PermuteTwo, &[parts[0], parts[1], selectors], 0);
+            }
             let (early, late) = parts.split_at(parts.len() / 2);
             let bit = (early.len() * self.lanes) as u32;
             let is_late = self.binary(Op::Equal32, self.and(selectors, bit), bit);
             return self.select(is_late, self.permute(late, selectors), self.permute(early, selectors));
         };
         self.binary(Op::Permute, selectors, part)
+    }
+
+    /// Gives each word of a vector the one that `pick` names among those of `vectors`, or any if it names none.
+    pub fn rearrange(&self, vectors: &[Value], pick: impl Fn(usize) -> Option<usize>) -> Value {
+        let picks: SmallVec<[_; MOST_LANES]> = (0..self.lanes).map(pick).collect();
+        let mut used: SmallVec<[usize; 4]> = picks.iter().flatten().map(|word| word / self.lanes).collect();
+        used.sort_unstable();
+        used.dedup();
+        let from_some = |some: &[usize]| {
+            let own = |lane: usize| {
+                let word = picks[lane]?;
+                Some(
+                    some.iter().position(|&vector| vector == word / self.lanes)? * self.lanes
+                        + word % self.lanes,
+                )
+            };
+            let sources: SmallVec<[Value; 2]> = some.iter().map(|&vector| vectors[vector]).collect();
+            let is_in_place = (0..self.lanes).all(|lane| own(lane).is_none_or(|word| word == lane));
+            let moved = if is_in_place {
+                sources[0]
+            } else {
+                self.permute(&sources, self.table(|lane| own(lane).unwrap_or(0) as u32))
+            };
+            (moved, self.table(|lane| u32::from(own(lane).is_some()).wrapping_neg()))
+        };
+        let all = used.chunks(1 + usize::from(self.has_masks())).map(from_some);
+        all.reduce(|(earlier, _), (moved, mask)| (self.select(mask, moved, earlier), mask))
+            .map_or(vectors[0], |all| all.0)
     }
 
     /// Extends the low bits of a word over the rest.

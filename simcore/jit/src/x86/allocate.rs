@@ -1,58 +1,185 @@
-//! Keeps a region's values in vector and mask registers, and gives up the one whose next use is furthest.
+//! Keeps a block's values in host registers, and gives up the one whose next use is furthest (Belady's rule).
 
+use std::mem::offset_of;
+
+use fixedbitset::FixedBitSet;
 use iced_x86::{MemoryOperand, Register};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::assembler::{Assembler, Mask, Operand, Vector, at};
-use super::{FIRST_ALLOCATED, MASKS, SCRATCH, WORK};
-use crate::graph::{Nodes, Value};
-use crate::workspace::{SPILLS, Workspace};
+use super::assembler::{Assembler, Mask, Operand, Vector};
+use super::edge::{Placed, copy};
+use super::{MASKS, SCALARS, SCRATCH, in_frame, in_workspace};
+use crate::function::{Block, Exit, Function, Variable};
+use crate::graph::{Kind, Value};
+use crate::runtime::{SPILLS, Workspace};
+
+/// Where a value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Location {
+    Scalar(Register),
+    Vector(u32),
+    /// It has a scalar of so many bytes, or with none a vector.
+    Memory(MemoryOperand, u8),
+    Number(u64),
+}
+
+impl Location {
+    pub fn home_of(function: &Function, variable: Variable) -> Self {
+        let home = function.homes[variable.0 as usize];
+        Self::Memory(in_frame(home.offset as usize), if home.is_scalar { 8 } else { 0 })
+    }
+
+    pub fn is_scalar(self) -> bool {
+        !matches!(self, Self::Vector(_) | Self::Memory(_, 0))
+    }
+
+    pub fn operand(self) -> Operand {
+        match self {
+            Self::Vector(vector) => Vector(vector).into(),
+            Self::Memory(memory, _) => memory.into(),
+            _ => unreachable!("{self:?} is no vector"),
+        }
+    }
+}
+
+/// Registers are numbered with the vectors first.
+const FIRST_SCALAR: usize = 32;
+const REGISTERS: usize = FIRST_SCALAR + SCALARS.len();
+
+fn location_of(register: usize) -> Location {
+    register
+        .checked_sub(FIRST_SCALAR)
+        .map_or(Location::Vector(register as u32), |scalar| Location::Scalar(SCALARS[scalar]))
+}
+
+fn number_of(location: Location) -> usize {
+    match location {
+        Location::Vector(vector) => vector as usize,
+        _ => {
+            FIRST_SCALAR
+                + SCALARS
+                    .iter()
+                    .position(|&scalar| Location::Scalar(scalar) == location)
+                    .expect("it is a register")
+        }
+    }
+}
 
 #[derive(Clone, Default)]
 struct State {
-    vector: Option<Vector>,
+    is_scalar: bool,
+    register: Option<usize>,
     /// An index into [`MASKS`].
     mask: Option<usize>,
-    /// Memory that holds it too.
-    home: Option<MemoryOperand>,
+    /// Where it is apart from that.
+    home: Option<Location>,
     spill: Option<usize>,
+    /// The home of the variable that it comes from or goes to, and the value that starts out there if it is another.
+    own_home: Option<(Location, Option<Value>)>,
+    /// The register that its variable has at the start of the block.
+    hint: Option<usize>,
     /// When it is still to be read, the next time last.
     uses: SmallVec<[u32; 4]>,
 }
 
 pub struct Allocator {
     states: Vec<State>,
-    /// For each register.
-    holders: Vec<Option<Value>>,
+    holders: [Option<Value>; REGISTERS],
     mask_holders: [Option<Value>; MASKS.len()],
-    /// For the homes that can be overwritten.
-    occupants: FxHashMap<MemoryOperand, Value>,
-    /// A bit for each register that the current node reads.
-    pinned: u32,
+    vectors: usize,
+    /// It has a bit for each register that the current node reads.
+    pinned: u64,
+    /// The sources that it has consumed and not yet read.
+    reading: Vec<Value>,
     free_spills: Vec<usize>,
-    /// Those that the current node may still read.
+    /// The current node may still read these.
     dying_spills: Vec<usize>,
     spills: usize,
+    /// The variables that may not be at their homes when the block ends, with their values and those homes.
+    results: Vec<(Variable, Value, Location)>,
 }
 
 impl Allocator {
-    pub fn new(nodes: &Nodes, vectors: u32) -> Self {
-        let mut states = vec![State::default(); nodes.all.len()];
-        for (time, value) in nodes.order.iter().enumerate().rev() {
-            let node = &nodes.all[value.0 as usize];
-            node.sources.iter().for_each(|source| states[source.0 as usize].uses.push(time as u32));
+    /// `placement` has the variables that are in registers at the block's start, and `live` those that are live at its end.
+    pub fn new(
+        function: &Function,
+        block: &Block,
+        order: &[Value],
+        placement: &[Placed],
+        live: &FixedBitSet,
+        vectors: u32,
+    ) -> Self {
+        let nodes = &block.nodes.all;
+        let mut states: Vec<State> =
+            nodes.iter().map(|node| State { is_scalar: node.kind.is_scalar(), ..State::default() }).collect();
+        let (mut initial, mut holders) = (FxHashMap::default(), [None; REGISTERS]);
+        for &value in order {
+            if let Kind::Variable(variable, _) = nodes[value.0 as usize].kind {
+                let (state, home) = (&mut states[value.0 as usize], Location::home_of(function, variable));
+                (state.home, state.own_home) = (Some(home), Some((home, None)));
+                initial.insert(variable, value);
+            }
         }
-        Self {
+        let is_live = |variable: Variable| live.contains(variable.0 as usize);
+        let mut results: FxHashMap<Variable, Value> =
+            block.writes.iter().copied().filter(|write| is_live(write.0)).collect();
+        for (&variable, &value) in &results {
+            states[value.0 as usize]
+                .own_home
+                .get_or_insert((Location::home_of(function, variable), initial.get(&variable).copied()));
+        }
+        for &Placed { variable, location, is_at_home } in placement {
+            let home = Location::home_of(function, variable);
+            let value = initial.get(&variable).copied().unwrap_or_else(|| {
+                states.push(State {
+                    is_scalar: location.is_scalar(),
+                    own_home: Some((home, None)),
+                    ..State::default()
+                });
+                Value(states.len() as u32 - 1)
+            });
+            let (state, register) = (&mut states[value.0 as usize], number_of(location));
+            (state.register, state.home, holders[register]) =
+                (Some(register), is_at_home.then_some(home), Some(value));
+            if is_live(variable) {
+                states[results.entry(variable).or_insert(value).0 as usize].hint = Some(register);
+            }
+        }
+        let mut results: Vec<_> = results
+            .into_iter()
+            .map(|(variable, value)| (variable, value, Location::home_of(function, variable)))
+            .collect();
+        results.sort_unstable_by_key(|result| result.0.0);
+        let tested = if let Exit::Branch(condition, ..) = block.exit {
+            vec![condition.a, condition.b]
+        } else {
+            Vec::new()
+        };
+        let end = order.len() as u32;
+        results.iter().for_each(|result| states[result.1.0 as usize].uses.push(end + 1));
+        tested.iter().for_each(|value| states[value.0 as usize].uses.push(end));
+        for (time, value) in order.iter().enumerate().rev() {
+            nodes[value.0 as usize]
+                .sources
+                .iter()
+                .for_each(|source| states[source.0 as usize].uses.push(time as u32));
+        }
+        let (reading, free_spills, dying_spills) = Default::default();
+        let mut allocator = Self {
             states,
-            holders: vec![None; vectors as usize],
+            holders,
             mask_holders: [None; _],
-            occupants: FxHashMap::default(),
+            vectors: vectors as usize,
             pinned: 0,
-            free_spills: Vec::new(),
-            dying_spills: Vec::new(),
+            reading,
+            free_spills,
+            dying_spills,
             spills: 0,
-        }
+            results,
+        };
+        holders.into_iter().flatten().for_each(|value| allocator.release_if_dead(value));
+        allocator
     }
 
     fn state(&mut self, value: Value) -> &mut State {
@@ -64,108 +191,103 @@ impl Allocator {
     }
 
     pub fn is_in_register(&self, value: Value) -> bool {
-        self.states[value.0 as usize].vector.is_some()
+        self.states[value.0 as usize].register.is_some()
     }
 
-    /// Whether the workspace had no room for its spills, which makes the code unfit to run.
-    pub fn has_overflowed(&self) -> bool {
-        self.spills > SPILLS
+    pub fn set_home(&mut self, value: Value, home: Location) {
+        self.state(value).home = Some(home);
     }
 
-    pub fn offer_home(&mut self, value: Value, home: MemoryOperand) {
-        self.state(value).home.get_or_insert(home);
+    /// Where it is now. A mask must have been made a vector by [`Self::location`].
+    pub fn place(&self, value: Value) -> Location {
+        let State { register, home, .. } = self.states[value.0 as usize];
+        register.map(location_of).or(home).expect("a value is in a register or has a home")
     }
 
-    /// Offers a home that may be overwritten later.
-    pub fn occupy(&mut self, value: Value, home: MemoryOperand) {
-        self.offer_home(value, home);
-        self.occupants.insert(home, value);
-    }
-
-    /// Saves the value whose home is about to be overwritten.
-    pub fn evacuate(&mut self, assembler: &mut Assembler, home: MemoryOperand) {
-        if let Some(value) = self.occupants.remove(&home)
-            && self.uses(value) > 0
-            && self.state(value).home == Some(home)
-        {
-            self.register(assembler, value);
-            self.state(value).home = None;
+    /// Where it is now, other than in a mask register. It moves no other value.
+    pub fn location(&mut self, a: &mut Assembler, value: Value) -> Location {
+        if let State { register: None, home: None, mask: Some(mask), .. } = *self.state(value) {
+            a.bits_to_words(SCRATCH[0], MASKS[mask]);
+            self.spill(a, value, Location::Vector(SCRATCH[0].0));
         }
+        self.place(value)
     }
 
-    pub fn register(&mut self, assembler: &mut Assembler, value: Value) -> Vector {
-        let vector = self.state(value).vector.unwrap_or_else(|| {
-            let (from, vector) = (self.mask_location(value), self.define(assembler, value));
-            match from {
-                Mask::Bits(bits) => assembler.bits_to_words(vector, bits),
-                Mask::Words(home) => assembler.load(vector, home),
+    /// Puts a value in a register, where it stays until the node ends.
+    fn load(&mut self, a: &mut Assembler, value: Value) -> Location {
+        let State { register, home, mask, .. } = *self.state(value);
+        let register = register.unwrap_or_else(|| {
+            let register = self.take_register(a, value);
+            match (mask, home) {
+                (Some(mask), _) => a.bits_to_words(Vector(register as u32), MASKS[mask]),
+                (_, home) => {
+                    copy(a, location_of(register), home.expect("a value is in a register or has a home"))
+                }
             }
-            vector
+            register
         });
-        self.pinned |= 1 << vector.0;
-        vector
+        self.pinned |= 1 << register;
+        location_of(register)
     }
 
-    /// Loads it only if it is wanted again and a register is free.
-    pub fn operand(&mut self, assembler: &mut Assembler, value: Value) -> Operand {
-        let is_worth_loading = self.uses(value) > 1 && self.vacancy().is_some();
+    pub fn vector(&mut self, a: &mut Assembler, value: Value) -> Vector {
+        Vector(number_of(self.load(a, value)) as u32)
+    }
+
+    pub fn scalar(&mut self, a: &mut Assembler, value: Value) -> Register {
+        let fixed = self.state(value).home.filter(|home| matches!(home, Location::Scalar(_)));
+        let Location::Scalar(register) = fixed.unwrap_or_else(|| self.load(a, value)) else {
+            unreachable!("it is a scalar")
+        };
+        register
+    }
+
+    /// Loads it only if it is in memory, is wanted again, and a register is free.
+    pub fn source(&mut self, a: &mut Assembler, value: Value) -> Location {
+        let is_worth_loading = self.uses(value) > 1 && self.vacancy(value).is_some();
         match *self.state(value) {
-            State { vector: None, home: Some(home), .. } if !is_worth_loading => home.into(),
-            _ => self.register(assembler, value).into(),
+            State { register: None, home: Some(home), .. }
+                if !is_worth_loading || !matches!(home, Location::Memory(..)) =>
+            {
+                home
+            }
+            _ => self.load(a, value),
         }
     }
 
-    /// Where it is now, as a vector. It moves no other value.
-    pub fn location(&mut self, assembler: &mut Assembler, value: Value) -> Operand {
-        if let State { vector: None, home: None, mask: Some(mask), .. } = *self.state(value) {
-            assembler.bits_to_words(SCRATCH[0], MASKS[mask]);
-            self.spill(assembler, value, SCRATCH[0]);
-        }
-        self.words(value)
-    }
-
-    pub fn locations(&mut self, assembler: &mut Assembler, values: &[Value]) -> Vec<Operand> {
-        values.iter().map(|&value| self.location(assembler, value)).collect()
-    }
-
-    fn words(&self, value: Value) -> Operand {
-        let State { vector, home, .. } = self.states[value.0 as usize];
-        vector.map(Operand::from).or(home.map(Operand::from)).expect("a value is in a register or in memory")
+    pub fn operand(&mut self, a: &mut Assembler, value: Value) -> Operand {
+        self.source(a, value).operand()
     }
 
     pub fn mask_register(&self, value: Value) -> Option<Register> {
         self.states[value.0 as usize].mask.map(|mask| MASKS[mask])
     }
 
-    fn mask_location(&self, value: Value) -> Mask {
-        self.mask_register(value).map_or_else(|| Mask::Words(self.words(value)), Mask::Bits)
-    }
-
-    pub fn mask_locations(&self, values: &[Value]) -> Vec<Mask> {
-        values.iter().map(|&value| self.mask_location(value)).collect()
+    pub fn mask_location(&self, value: Value) -> Mask {
+        self.mask_register(value).map_or_else(|| Mask::Words(self.place(value).operand()), Mask::Bits)
     }
 
     /// Puts a mask in the kind of register from which this CPU takes one. A node may ask for one only.
-    pub fn mask(&mut self, assembler: &mut Assembler, value: Value) -> Mask {
-        if !assembler.is_avx512() {
-            return Mask::Words(self.register(assembler, value).into());
+    pub fn mask(&mut self, a: &mut Assembler, value: Value) -> Mask {
+        if !a.is_avx512() {
+            return Mask::Words(self.vector(a, value).into());
         }
         Mask::Bits(self.mask_register(value).unwrap_or_else(|| {
-            let (words, bits) = (self.register(assembler, value), self.define_mask(assembler, value));
-            assembler.words_to_bits(bits, words);
+            let (words, bits) = (self.vector(a, value), self.define_mask(a, value));
+            a.words_to_bits(bits, words);
             bits
         }))
     }
 
-    /// A mask register for a value. It moves no vector.
-    pub fn define_mask(&mut self, assembler: &mut Assembler, value: Value) -> Register {
-        let next_use = |&mask: &usize| match self.mask_holders[mask] {
-            Some(holder) => self.states[holder.0 as usize].uses.last().copied(),
-            None => Some(u32::MAX),
+    /// Gives a value a mask register. It moves no vector.
+    pub fn define_mask(&mut self, a: &mut Assembler, value: Value) -> Register {
+        let next_use = |&mask: &usize| {
+            self.mask_holders[mask]
+                .map_or(Some(u32::MAX), |holder| self.states[holder.0 as usize].uses.last().copied())
         };
         let mask = (0..MASKS.len()).max_by_key(next_use).expect("there are some");
         if let Some(evicted) = self.mask_holders[mask].replace(value) {
-            self.location(assembler, evicted);
+            self.location(a, evicted);
             self.state(evicted).mask = None;
         }
         self.state(value).mask = Some(mask);
@@ -180,85 +302,127 @@ impl Allocator {
         }
     }
 
-    pub fn release_if_dead(&mut self, value: Value) {
+    fn release_if_dead(&mut self, value: Value) {
         let state = &mut self.states[value.0 as usize];
         if state.uses.is_empty() {
             self.dying_spills.extend(state.spill.take());
-            if let Some(vector) = state.vector.take() {
-                self.holders[vector.0 as usize] = None;
-            }
-            if let Some(mask) = state.mask.take() {
-                self.mask_holders[mask] = None;
-            }
+            state.register.take().inspect(|&register| self.holders[register] = None);
+            state.mask.take().inspect(|&mask| self.mask_holders[mask] = None);
         }
     }
 
-    /// For a node that does not need its sources in registers.
-    pub fn unpin(&mut self) {
+    pub fn end_node(&mut self, value: Value) {
+        self.release_if_dead(value);
         self.pinned = 0;
-    }
-
-    pub fn end_node(&mut self) {
-        self.unpin();
+        self.reading.clear();
         self.free_spills.append(&mut self.dying_spills);
     }
 
-    fn vacancy(&self) -> Option<u32> {
-        (FIRST_ALLOCATED..self.holders.len() as u32).find(|&vector| self.holders[vector as usize].is_none())
-    }
-
-    /// A register for a new value.
-    pub fn define(&mut self, assembler: &mut Assembler, value: Value) -> Vector {
-        let vector = Vector(self.vacancy().unwrap_or_else(|| self.evict(assembler)));
-        self.assign(vector, value);
-        vector
-    }
-
-    /// The same, for a node that has other results too.
-    pub fn define_pinned(&mut self, assembler: &mut Assembler, value: Value) -> Vector {
-        let vector = self.define(assembler, value);
-        self.pinned |= 1 << vector.0;
-        vector
-    }
-
-    /// A register for a new value, which for now holds `initial`.
-    pub fn define_as(&mut self, assembler: &mut Assembler, value: Value, initial: Value) -> Vector {
-        let (vector, source) = (self.state(initial).vector, self.location(assembler, initial));
-        if let (Some(vector), 1) = (vector, self.uses(initial)) {
-            self.state(initial).vector = None;
-            self.assign(vector, value);
-            return vector;
+    fn bank(&self, value: Value) -> std::ops::Range<usize> {
+        if self.states[value.0 as usize].is_scalar {
+            FIRST_SCALAR..REGISTERS
+        } else {
+            SCRATCH.len()..self.vectors
         }
-        self.pinned |= vector.map_or(0, |vector| 1 << vector.0);
-        let copy = self.define(assembler, value);
-        assembler.load(copy, source);
-        copy
     }
 
-    fn assign(&mut self, vector: Vector, value: Value) {
-        self.holders[vector.0 as usize] = Some(value);
-        self.state(value).vector = Some(vector);
+    fn vacancy(&self, value: Value) -> Option<usize> {
+        let hint = self.states[value.0 as usize].hint;
+        hint.into_iter().chain(self.bank(value).rev()).find(|&register| self.holders[register].is_none())
     }
 
-    fn evict(&mut self, assembler: &mut Assembler) -> u32 {
-        let candidates = (0..).zip(&self.holders).filter(|(vector, _)| self.pinned >> vector & 1 == 0);
-        let (vector, value) = (candidates.filter_map(|(vector, holder)| Some((vector, (*holder)?))))
-            .max_by_key(|(_, value)| self.states[value.0 as usize].uses.last())
-            .expect("a node has few sources");
-        self.state(value).vector = None;
-        if self.state(value).home.is_none() {
-            self.spill(assembler, value, Vector(vector));
-        }
-        vector
-    }
-
-    fn spill(&mut self, assembler: &mut Assembler, value: Value, from: Vector) {
-        let spill = self.free_spills.pop().unwrap_or_else(|| {
-            self.spills += 1;
-            self.spills - 1
+    fn take_register(&mut self, a: &mut Assembler, value: Value) -> usize {
+        let register = self.vacancy(value).unwrap_or_else(|| {
+            let next_use = |&register: &usize| {
+                self.holders[register].and_then(|holder| self.states[holder.0 as usize].uses.last().copied())
+            };
+            let register = self
+                .bank(value)
+                .filter(|register| self.pinned >> register & 1 == 0)
+                .max_by_key(next_use)
+                .expect("a node has few sources");
+            self.evict(a, register);
+            register
         });
-        let home = at(WORK, Workspace::spill_offset(spill, assembler.lanes));
-        assembler.store(home, from);
-        (self.state(value).home, self.state(value).spill) = (Some(home), Some(spill));
+        self.holders[register] = Some(value);
+        self.state(value).register = Some(register);
+        register
+    }
+
+    /// Gives a new vector a register.
+    pub fn define(&mut self, a: &mut Assembler, value: Value) -> Vector {
+        Vector(self.take_register(a, value) as u32)
+    }
+
+    pub fn define_scalar(&mut self, a: &mut Assembler, value: Value) -> Register {
+        SCALARS[self.take_register(a, value) - FIRST_SCALAR]
+    }
+
+    /// Consumes a node's sources and gives its value a register, which may be one of theirs. The sources stay where they are.
+    pub fn define_after(&mut self, a: &mut Assembler, value: Value, sources: &[Value]) -> Location {
+        self.consume(sources);
+        // A value that is evicted here must not go to the home of a source.
+        self.reading.extend_from_slice(sources);
+        location_of(self.take_register(a, value))
+    }
+
+    /// Gives a new value a register that for now holds `initial`, which has not been consumed.
+    pub fn define_as(&mut self, a: &mut Assembler, value: Value, initial: Value) -> Location {
+        let (register, source) = (self.state(initial).register, self.location(a, initial));
+        if let (Some(register), 1) = (register, self.uses(initial)) {
+            (self.state(initial).register, self.state(value).register) = (None, Some(register));
+            self.holders[register] = Some(value);
+            return source;
+        }
+        self.pinned |= register.map_or(0, |register| 1 << register);
+        let own = location_of(self.take_register(a, value));
+        copy(a, own, source);
+        own
+    }
+
+    fn evict(&mut self, a: &mut Assembler, register: usize) {
+        let Some(value) = self.holders[register].take() else { return };
+        self.state(value).register = None;
+        if self.state(value).home.is_none() {
+            self.spill(a, value, location_of(register));
+        }
+    }
+
+    /// A value goes to its variable's home if that is free, which saves a copy at the block's end.
+    fn spill(&mut self, a: &mut Assembler, value: Value, from: Location) {
+        let is_free = |occupant: Value| self.uses(occupant) == 0 && !self.reading.contains(&occupant);
+        let own = self.states[value.0 as usize].own_home.filter(|(_, occupant)| occupant.is_none_or(is_free));
+        let home = own.map(|(home, _)| home).unwrap_or_else(|| {
+            let spill = self.free_spills.pop().unwrap_or(self.spills);
+            (self.spills, self.state(value).spill) = (self.spills.max(spill + 1), Some(spill));
+            Location::Memory(
+                in_workspace(offset_of!(Workspace, spills) + 64 * spill),
+                if from.is_scalar() { 8 } else { 0 },
+            )
+        });
+        copy(a, home, from);
+        self.set_home(value, home);
+    }
+
+    /// Empties the registers that a call may change.
+    pub fn prepare_call(&mut self, a: &mut Assembler) {
+        (0..REGISTERS)
+            .filter(|register| !(FIRST_SCALAR..FIRST_SCALAR + 3).contains(register))
+            .for_each(|register| self.evict(a, register));
+        for value in std::mem::take(&mut self.mask_holders).into_iter().flatten() {
+            self.location(a, value);
+            self.state(value).mask = None;
+        }
+    }
+
+    /// Tells where the live variables are, apart from some that are at their homes. Gives none if the spills did not fit.
+    pub fn finish(&mut self, a: &mut Assembler) -> Option<Vec<Placed>> {
+        let results = std::mem::take(&mut self.results);
+        let place = |(variable, value, home): (Variable, Value, Location)| {
+            let location = self.location(a, value);
+            Placed { variable, location, is_at_home: self.state(value).home == Some(home) }
+        };
+        let placed = results.into_iter().map(place).collect();
+        (self.spills <= SPILLS).then_some(placed)
     }
 }

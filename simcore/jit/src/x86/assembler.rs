@@ -1,6 +1,6 @@
 //! Encodes instructions, with labels and constants, and hides how AVX2 and AVX-512 differ.
 
-use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
+use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register, RoundingControl};
 use memmap2::{Mmap, MmapMut};
 use rustc_hash::FxHashMap;
 
@@ -103,6 +103,8 @@ pub struct Assembler {
     constants: FxHashMap<[u32; MOST_LANES], usize>,
     /// For the next instruction: its mask, and whether the other lanes become zero.
     masking: Option<(Register, bool)>,
+    /// The rounding mode of the next instruction.
+    pub rounding: RoundingControl,
 }
 
 impl Assembler {
@@ -115,6 +117,7 @@ impl Assembler {
             jumps: Vec::new(),
             constants: FxHashMap::default(),
             masking: None,
+            rounding: RoundingControl::None,
         }
     }
 
@@ -144,6 +147,7 @@ impl Assembler {
                 instruction.set_op_mask(mask);
                 instruction.set_zeroing_masking(zeroes);
             }
+            instruction.set_rounding_control(std::mem::take(&mut self.rounding));
             self.encoder.encode(&instruction, ORIGIN + self.len as u64)
         });
         self.len += encoded.expect("the emitter gives each instruction operands that it can have");
@@ -168,6 +172,15 @@ impl Assembler {
     pub fn jump(&mut self, code: Code, target: Label) {
         self.push(Instruction::with_branch(code, ORIGIN));
         self.jumps.push((self.len, target));
+    }
+
+    pub fn address_of(&mut self, to: Register, target: Label) {
+        asm!(self, Lea_r64_m, to, at(Register::RIP, ORIGIN as i64));
+        self.jumps.push((self.len, target));
+    }
+
+    pub fn offset_of(&self, label: Label) -> usize {
+        self.labels[label.0]
     }
 
     pub fn constant(&mut self, words: [u32; MOST_LANES]) -> MemoryOperand {
@@ -270,12 +283,6 @@ impl Assembler {
         either!(from.into(), Vector::quarter, |from| asm!(self, (code), to, rest, from, quarter as u32));
     }
 
-    pub fn extract_quarter(&mut self, to: impl Into<Operand>, from: Vector, quarter: usize) {
-        let code =
-            self.pick(Code::VEX_Vextracti128_xmmm128_ymm_imm8, Code::EVEX_Vextracti32x4_xmmm128_k1z_zmm_imm8);
-        either!(to.into(), Vector::quarter, |to| asm!(self, (code), to, self.whole(from), quarter as u32));
-    }
-
     /// The operand's register, or `scratch` with its value.
     pub fn in_register(&mut self, operand: Operand, scratch: Vector) -> Vector {
         match operand {
@@ -284,15 +291,6 @@ impl Assembler {
                 self.load(scratch, memory);
                 scratch
             }
-        }
-    }
-
-    /// The low 64 bits.
-    pub fn first_double(&mut self, to: Register, from: Operand) {
-        let code = self.pick(Code::VEX_Vmovq_rm64_xmm, Code::EVEX_Vmovq_rm64_xmm);
-        match from {
-            Operand::Vector(vector) => asm!(self, (code), to, vector.quarter()),
-            Operand::Memory(memory) => asm!(self, Mov_r64_rm64, to, memory),
         }
     }
 
@@ -337,14 +335,13 @@ impl Assembler {
 
     pub fn unary(&mut self, op: Op, to: Vector, a: impl Into<Operand>, immediate: u8) {
         let (code, format) = (self.code(op), op.format());
-        let to = if matches!(format, Format::ToHalf | Format::Extract(_)) {
+        let to = if matches!(format, Format::ToHalf | Format::Narrow | Format::Extract(_)) {
             self.half(to)
         } else {
             self.whole(to)
         };
         let sized = |a| match format {
             Format::FromHalf => self.half(a),
-            Format::FromQuarter => a.quarter(),
             _ => self.whole(a),
         };
         either!(a.into(), sized, |a| match format {

@@ -3,8 +3,8 @@
 use iced_x86::Code;
 use iced_x86::Register::K1;
 
-use super::allocate::Allocator;
-use super::assembler::{Assembler, Mask, asm};
+use super::allocate::{Allocator, Location};
+use super::assembler::{Assembler, Mask, Vector, asm};
 use super::op::Format;
 use crate::graph::{Kind, Nodes, Value};
 use crate::vector::Op;
@@ -16,9 +16,9 @@ pub fn apply(a: &mut Assembler, allocator: &mut Allocator, nodes: &Nodes, value:
         return false;
     };
     if let Format::Compare { bits: 32, .. } = op.format() {
-        let (x, y) = (allocator.register(a, x), allocator.operand(a, y));
-        allocator.consume(sources);
+        let (x, y) = (allocator.vector(a, x), allocator.operand(a, y));
         let to = allocator.define_mask(a, value);
+        allocator.consume(sources);
         a.binary_into(op, to, x, y, immediate);
         return true;
     }
@@ -42,12 +42,13 @@ pub fn apply(a: &mut Assembler, allocator: &mut Allocator, nodes: &Nodes, value:
         }
         (Op::And | Op::AndNot, Some(mut mask), None) | (Op::And, None, Some(mut mask)) => {
             let kept = allocator.operand(a, if allocator.mask_register(x).is_some() { y } else { x });
-            allocator.consume(sources);
-            let to = allocator.define(a, value);
+            let Location::Vector(to) = allocator.define_after(a, value, sources) else {
+                unreachable!("it is a vector")
+            };
             if op == Op::AndNot {
                 asm!(a, VEX_Knotw_kr_kr, K1, std::mem::replace(&mut mask, K1));
             }
-            a.load_or_zero(to, kept, Mask::Bits(mask));
+            a.load_or_zero(Vector(to), kept, Mask::Bits(mask));
         }
         _ => return false,
     }

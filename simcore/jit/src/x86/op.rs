@@ -12,12 +12,12 @@ pub enum Format {
     /// Its source cannot be in memory.
     ShiftByImmediate,
     FromHalf,
-    FromQuarter,
+    /// It goes to a half, from a register.
+    Narrow,
     ToHalf,
     /// To a half, from a register, with this immediate.
     Extract(u8),
     Binary,
-    Commutative,
     /// A third source is overwritten.
     BinaryWithImmediate,
     /// Of two halves.
@@ -29,9 +29,7 @@ pub enum Format {
     },
     Select,
     /// The third source is overwritten.
-    Fma {
-        commutes: bool,
-    },
+    Fma,
 }
 
 macro_rules! ops {
@@ -54,22 +52,22 @@ macro_rules! ops {
 }
 
 ops! {
-    Add32 Commutative, VEX_Vpaddd_ymm_ymm_ymmm256 EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32;
-    Add64 Commutative, VEX_Vpaddq_ymm_ymm_ymmm256 EVEX_Vpaddq_zmm_k1z_zmm_zmmm512b64;
+    Add32 Binary, VEX_Vpaddd_ymm_ymm_ymmm256 EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32;
+    Add64 Binary, VEX_Vpaddq_ymm_ymm_ymmm256 EVEX_Vpaddq_zmm_k1z_zmm_zmmm512b64;
     Sub32 Binary, VEX_Vpsubd_ymm_ymm_ymmm256 EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32;
     Sub64 Binary, VEX_Vpsubq_ymm_ymm_ymmm256 EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64;
-    Mul32 Commutative, VEX_Vpmulld_ymm_ymm_ymmm256 EVEX_Vpmulld_zmm_k1z_zmm_zmmm512b32;
-    MulSigned Commutative, VEX_Vpmuldq_ymm_ymm_ymmm256 EVEX_Vpmuldq_zmm_k1z_zmm_zmmm512b64;
-    MulUnsigned Commutative, VEX_Vpmuludq_ymm_ymm_ymmm256 EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64;
-    MinSigned Commutative, VEX_Vpminsd_ymm_ymm_ymmm256 EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32;
-    MinUnsigned Commutative, VEX_Vpminud_ymm_ymm_ymmm256 EVEX_Vpminud_zmm_k1z_zmm_zmmm512b32;
-    MaxSigned Commutative, VEX_Vpmaxsd_ymm_ymm_ymmm256 EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32;
-    MaxUnsigned Commutative, VEX_Vpmaxud_ymm_ymm_ymmm256 EVEX_Vpmaxud_zmm_k1z_zmm_zmmm512b32;
+    Mul32 Binary, VEX_Vpmulld_ymm_ymm_ymmm256 EVEX_Vpmulld_zmm_k1z_zmm_zmmm512b32;
+    MulSigned Binary, VEX_Vpmuldq_ymm_ymm_ymmm256 EVEX_Vpmuldq_zmm_k1z_zmm_zmmm512b64;
+    MulUnsigned Binary, VEX_Vpmuludq_ymm_ymm_ymmm256 EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64;
+    MinSigned Binary, VEX_Vpminsd_ymm_ymm_ymmm256 EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32;
+    MinUnsigned Binary, VEX_Vpminud_ymm_ymm_ymmm256 EVEX_Vpminud_zmm_k1z_zmm_zmmm512b32;
+    MaxSigned Binary, VEX_Vpmaxsd_ymm_ymm_ymmm256 EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32;
+    MaxUnsigned Binary, VEX_Vpmaxud_ymm_ymm_ymmm256 EVEX_Vpmaxud_zmm_k1z_zmm_zmmm512b32;
     Abs32 Unary, VEX_Vpabsd_ymm_ymmm256 EVEX_Vpabsd_zmm_k1z_zmmm512b32;
-    And Commutative, VEX_Vpand_ymm_ymm_ymmm256 EVEX_Vpandd_zmm_k1z_zmm_zmmm512b32;
+    And Binary, VEX_Vpand_ymm_ymm_ymmm256 EVEX_Vpandd_zmm_k1z_zmm_zmmm512b32;
     AndNot Binary, VEX_Vpandn_ymm_ymm_ymmm256 EVEX_Vpandnd_zmm_k1z_zmm_zmmm512b32;
-    Or Commutative, VEX_Vpor_ymm_ymm_ymmm256 EVEX_Vpord_zmm_k1z_zmm_zmmm512b32;
-    Xor Commutative, VEX_Vpxor_ymm_ymm_ymmm256 EVEX_Vpxord_zmm_k1z_zmm_zmmm512b32;
+    Or Binary, VEX_Vpor_ymm_ymm_ymmm256 EVEX_Vpord_zmm_k1z_zmm_zmmm512b32;
+    Xor Binary, VEX_Vpxor_ymm_ymm_ymmm256 EVEX_Vpxord_zmm_k1z_zmm_zmmm512b32;
     Shl32 Binary, VEX_Vpsllvd_ymm_ymm_ymmm256 EVEX_Vpsllvd_zmm_k1z_zmm_zmmm512b32;
     Shl32By ShiftByImmediate, VEX_Vpslld_ymm_ymm_imm8 EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8;
     Shr32 Binary, VEX_Vpsrlvd_ymm_ymm_ymmm256 EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32;
@@ -85,15 +83,15 @@ ops! {
     Greater32 Compare { bits: 32, has_immediate: false }, VEX_Vpcmpgtd_ymm_ymm_ymmm256 EVEX_Vpcmpgtd_kr_k1_zmm_zmmm512b32;
     Greater64 Compare { bits: 64, has_immediate: false }, VEX_Vpcmpgtq_ymm_ymm_ymmm256 EVEX_Vpcmpgtq_kr_k1_zmm_zmmm512b64;
     Select Select, VEX_Vblendvps_ymm_ymm_ymmm256_ymm EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32;
-    AddF32 Commutative, VEX_Vaddps_ymm_ymm_ymmm256 EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er;
+    AddF32 Binary, VEX_Vaddps_ymm_ymm_ymmm256 EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er;
     SubF32 Binary, VEX_Vsubps_ymm_ymm_ymmm256 EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er;
-    MulF32 Commutative, VEX_Vmulps_ymm_ymm_ymmm256 EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er;
+    MulF32 Binary, VEX_Vmulps_ymm_ymm_ymmm256 EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er;
     DivF32 Binary, VEX_Vdivps_ymm_ymm_ymmm256 EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er;
     MinF32 Binary, VEX_Vminps_ymm_ymm_ymmm256 EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae;
     MaxF32 Binary, VEX_Vmaxps_ymm_ymm_ymmm256 EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae;
-    FmaF32 Fma { commutes: true }, VEX_Vfmadd231ps_ymm_ymm_ymmm256 EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
-    FnmaF32 Fma { commutes: true }, VEX_Vfnmadd231ps_ymm_ymm_ymmm256 EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
-    FmsF32 Fma { commutes: true }, VEX_Vfmsub231ps_ymm_ymm_ymmm256 EVEX_Vfmsub231ps_zmm_k1z_zmm_zmmm512b32_er;
+    FmaF32 Fma, VEX_Vfmadd231ps_ymm_ymm_ymmm256 EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
+    FnmaF32 Fma, VEX_Vfnmadd231ps_ymm_ymm_ymmm256 EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
+    FmsF32 Fma, VEX_Vfmsub231ps_ymm_ymm_ymmm256 EVEX_Vfmsub231ps_zmm_k1z_zmm_zmmm512b32_er;
     FixUpF32 BinaryWithImmediate, INVALID EVEX_Vfixupimmps_zmm_k1z_zmm_zmmm512b32_imm8_sae;
     SqrtF32 Unary, VEX_Vsqrtps_ymm_ymmm256 EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er;
     RoundF32 UnaryWithImmediate, VEX_Vroundps_ymm_ymmm256_imm8 EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae;
@@ -104,9 +102,9 @@ ops! {
     DivF64 Binary, VEX_Vdivpd_ymm_ymm_ymmm256 EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er;
     MinF64 Binary, VEX_Vminpd_ymm_ymm_ymmm256 EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae;
     MaxF64 Binary, VEX_Vmaxpd_ymm_ymm_ymmm256 EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae;
-    FmaF64 Fma { commutes: false }, VEX_Vfmadd231pd_ymm_ymm_ymmm256 EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er;
-    FnmaF64 Fma { commutes: false }, VEX_Vfnmadd231pd_ymm_ymm_ymmm256 EVEX_Vfnmadd231pd_zmm_k1z_zmm_zmmm512b64_er;
-    FmsF64 Fma { commutes: false }, VEX_Vfmsub231pd_ymm_ymm_ymmm256 EVEX_Vfmsub231pd_zmm_k1z_zmm_zmmm512b64_er;
+    FmaF64 Fma, VEX_Vfmadd231pd_ymm_ymm_ymmm256 EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er;
+    FnmaF64 Fma, VEX_Vfnmadd231pd_ymm_ymm_ymmm256 EVEX_Vfnmadd231pd_zmm_k1z_zmm_zmmm512b64_er;
+    FmsF64 Fma, VEX_Vfmsub231pd_ymm_ymm_ymmm256 EVEX_Vfmsub231pd_zmm_k1z_zmm_zmmm512b64_er;
     SqrtF64 Unary, VEX_Vsqrtpd_ymm_ymmm256 EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er;
     RoundF64 UnaryWithImmediate, VEX_Vroundpd_ymm_ymmm256_imm8 EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae;
     CompareF64 Compare { bits: 64, has_immediate: true }, VEX_Vcmppd_ymm_ymm_ymmm256_imm8 EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae;
@@ -120,8 +118,15 @@ ops! {
     SignExtend FromHalf, VEX_Vpmovsxdq_ymm_xmmm128 EVEX_Vpmovsxdq_zmm_k1z_ymmm256;
     ZeroExtend FromHalf, VEX_Vpmovzxdq_ymm_xmmm128 EVEX_Vpmovzxdq_zmm_k1z_ymmm256;
     ZeroExtend16 FromHalf, VEX_Vpmovzxwd_ymm_xmmm128 EVEX_Vpmovzxwd_zmm_k1z_ymmm256;
-    Repeat32 FromQuarter, VEX_Vpbroadcastd_ymm_xmmm32 EVEX_Vpbroadcastd_zmm_k1z_xmmm32;
-    Repeat64 FromQuarter, VEX_Vpbroadcastq_ymm_xmmm64 EVEX_Vpbroadcastq_zmm_k1z_xmmm64;
+    CompareSigned32 Compare { bits: 32, has_immediate: true }, INVALID EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8;
+    CompareUnsigned32 Compare { bits: 32, has_immediate: true }, INVALID EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8;
+    CompareSigned64 Compare { bits: 64, has_immediate: true }, INVALID EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8;
+    CompareUnsigned64 Compare { bits: 64, has_immediate: true }, INVALID EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8;
+    ScaleF32 Binary, INVALID EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er;
+    Mul64 Binary, INVALID EVEX_Vpmullq_zmm_k1z_zmm_zmmm512b64;
+    Sar64 Binary, INVALID EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64;
+    Truncate16 Narrow, INVALID EVEX_Vpmovdw_ymmm256_k1z_zmm;
+    PermuteTwo Fma, INVALID EVEX_Vpermi2d_zmm_k1z_zmm_zmmm512b32;
     UpperHalf Extract(1), VEX_Vextracti128_xmmm128_ymm_imm8 EVEX_Vextracti64x4_ymmm256_k1z_zmm_imm8;
     JoinHalves Join, VEX_Vinserti128_ymm_ymm_xmmm128_imm8 EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8;
     PickWords BinaryWithImmediate, VEX_Vshufps_ymm_ymm_ymmm256_imm8 EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8;

@@ -192,3 +192,17 @@ template <bool BUG> __global__ void relaxed_barrier(int *out) {
     out[threadIdx.x] = staged[63 - threadIdx.x]; // <- relaxed_arrival
 }
 CASE(relaxed_arrival) { TWIN(relaxed_barrier)<<<1, 64>>>(fresh(64)); }
+
+// A relaxed cluster barrier orders `mbarrier.init` for the block's own threads, and for no others.
+//@ bug: unfenced_init data-race
+template <bool BUG> __global__ void __cluster_dims__(2, 1, 1) use_after_relaxed_barrier() {
+    __shared__ unsigned long long barrier;
+    if (threadIdx.x == 0)
+        INIT(&barrier, 64); // <- unfenced_init
+    ASM("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::);
+    unsigned address;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(&barrier)), "r"(blockIdx.x ^ BUG));
+    ASM("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(address)); // <- unfenced_init
+    CLUSTER_SYNC();
+}
+CASE(unfenced_init) { TWIN(use_after_relaxed_barrier)<<<2, 64>>>(); }

@@ -19,7 +19,7 @@ mod transfer;
 use std::sync::Arc;
 
 pub use checked_kernel::CheckedKernel;
-use exec::Oversight;
+use exec::Monitor;
 use launch::{KernelInfo, Launch, StreamInfo};
 use memory::{Physical, Region};
 use parking_lot::{Mutex, MutexGuard};
@@ -111,11 +111,11 @@ impl Checker {
         parent: Option<&Task>,
         checked: Option<&Arc<CheckedKernel>>,
         launch: &Launch,
-    ) -> (Oversight, Arc<Task>) {
+    ) -> (Monitor, Arc<Task>) {
         let Some(checked) = checked else {
             // An unchecked launch may write any byte of the regions that it uses.
-            let oversight = Oversight::Regions(|region| region.annotations.count_as_written());
-            return (oversight, self.timeline().add(stream, parent, Work::Unchecked));
+            let monitor = Monitor::Regions(|region| region.annotations.count_as_written());
+            return (monitor, self.timeline().add(stream, parent, Work::Unchecked));
         };
         let task = self.timeline().add(
             stream,
@@ -123,6 +123,6 @@ impl Checker {
             Work::Launch(checked_kernel::CheckedGrid::new(Arc::clone(checked), launch)),
         );
         let observer = kernel::LaunchChecker::new(Arc::clone(self), Arc::clone(&task), launch);
-        (Oversight::Observer(Mutex::new(Box::new(observer))), task)
+        (Monitor::Observer(Mutex::new(Box::new(observer))), task)
     }
 }

@@ -109,6 +109,9 @@ struct BlockOrder {
     warps: Vec<WarpOrder>,
     /// For each barrier, the joined clocks of the warps that have arrived without waiting.
     arrivals: FxHashMap<usize, ThreadClocks>,
+    /// What the block's threads did before their relaxed arrivals at the even and the odd phases of the cluster's barrier. That
+    /// orders `mbarrier.init` within the block. The manual does not say so, but CUB's scan relies on it.
+    relaxed_phases: [Clock; 2],
 }
 
 struct Mbarrier {
@@ -165,6 +168,7 @@ impl ClusterOrder {
         for block in &mut self.blocks {
             block.now = 1;
             block.arrivals.clear();
+            block.relaxed_phases = Default::default();
             block.warps.resize_with(warps, WarpOrder::default);
             for warp in &mut block.warps {
                 warp.set(u32::MAX, ThreadClocks::default());
@@ -281,13 +285,21 @@ impl ClusterOrder {
 
     pub fn arrive_in_cluster(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) {
         let (released_clocks, odd) = (self.arrival(rank, warp, ordering), self.warp(rank, warp).odd_phase);
-        self.phases[usize::from(odd & warp.lanes != 0)].join(&released_clocks);
+        let phase = usize::from(odd & warp.lanes != 0);
+        self.phases[phase].join(&released_clocks);
+        if ordering.relaxed {
+            let seen = self.released_clocks(rank, warp).seen;
+            self.blocks[rank].relaxed_phases[phase].join(&seen);
+        }
     }
 
     pub fn wait_in_cluster(&mut self, rank: usize, warp: &Warp) {
         let odd = self.warp(rank, warp).odd_phase;
         self.warp(rank, warp).odd_phase ^= warp.lanes;
-        self.acquire(rank, warp, &self.phases[usize::from(odd & warp.lanes != 0)].clone());
+        let phase = usize::from(odd & warp.lanes != 0);
+        let mut acquired = self.phases[phase].clone();
+        acquired.initialisations.join(&self.blocks[rank].relaxed_phases[phase]);
+        self.acquire(rank, warp, &acquired);
     }
 
     pub fn fence_initialisations(&mut self, rank: usize, warp: &Warp) {

@@ -27,6 +27,7 @@ mod report;
 mod exit;
 
 // `--trace`, and what is known of prebuilt libraries.
+mod hotspots;
 mod libraries;
 mod trace;
 

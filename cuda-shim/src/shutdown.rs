@@ -6,7 +6,7 @@ use crate::handle::Object;
 use crate::image::overrides;
 use crate::state::context::Context;
 use crate::state::memory;
-use crate::{exit, trace};
+use crate::{exit, hotspots, trace};
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
@@ -27,6 +27,7 @@ extern "C" fn finish() {
         coverage::save(&driver.options, true);
         findings::finish(&driver.options);
         trace::finish();
+        hotspots::finish();
     }
     exit::enforce_verdict();
 }

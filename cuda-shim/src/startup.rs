@@ -13,7 +13,7 @@ use simcore::memory::Memory;
 use crate::driver::{self, Device, Driver};
 use crate::error::{Error, Result};
 use crate::state::context;
-use crate::{check, exit, journal, launch_end, report, trace};
+use crate::{check, exit, hotspots, journal, launch_end, report, trace};
 
 pub fn initialize() -> Result {
     driver::initialize_with(build)
@@ -54,6 +54,7 @@ fn build() -> Result<Driver> {
         on_launch_end: launch_end::launch_ended,
         checker: checker.clone(),
         recorder: recorder.clone(),
+        sampler: options.hotspots.then(hotspots::start),
     });
     Ok(Driver {
         memory: Arc::new(Memory::new(options.memory(&profile)).recorded_by(recorder.clone())),

@@ -15,7 +15,7 @@ pub use texture;
 
 /// Exports the types that configure how kernels run, and their outcome.
 pub mod exec {
-    pub use exec::{Outcome, Resources, Simd};
+    pub use exec::{Outcome, Phase, Resources, Simd};
     pub use jit::Engine;
 }
 

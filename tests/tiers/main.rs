@@ -6,6 +6,7 @@ mod report;
 mod worker;
 
 use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
@@ -27,8 +28,10 @@ fn main() -> Result<ExitCode> {
     if env::var_os(worker::VARIABLE).is_some() {
         return worker::serve().map(|()| ExitCode::SUCCESS);
     }
-    let tests: [(&str, Test, u64); 5] = [
+    let tests: [(&str, Test, u64); 7] = [
         ("agree", ways_agree, 1000),
+        ("counters", |seeds| counters_agree(seeds, ""), 150),
+        ("rows", |seeds| counters_agree(seeds, "instructions"), 40),
         ("varied", endings_are_varied, 300),
         ("every_operation", every_pure_operation_is_drawn, 1000),
         ("race_free", no_race_is_found, 60),
@@ -84,6 +87,53 @@ fn ways_agree(seeds: Range<u64>) -> Result<()> {
     }
     let ways: Vec<_> = ways.iter().map(Way::to_string).collect();
     println!("{} kernels, of which {faults} fault, end the same in {ways:?}", seeds.count());
+    Ok(())
+}
+
+/// Each site of a trace must have the same counts and the same sample, each warp the same rows, and each line the same coverage.
+fn counters_agree(seeds: Range<u64>, detail: &str) -> Result<()> {
+    let seeds: Vec<u64> = seeds.filter(|&seed| !Kernel::new(seed).may_fault).collect();
+    let count = |way: Way| -> Result<_> {
+        let dir = tempfile::tempdir()?;
+        let folder = dir.path().to_str().context("the path is not text")?;
+        let coverage = format!("{folder}/coverage.info");
+        let settings =
+            [("CUDA_SIM_TRACE", folder), ("CUDA_SIM_TRACE_DETAIL", detail), ("CUDA_SIM_COVERAGE", &coverage)];
+        let mut worker = Worker::start(&[&way.variables()[..], &settings].concat())?;
+        for &seed in &seeds {
+            worker.send(seed);
+            ensure!(worker.ending()?.code == 0, "seed {seed} faults in {way}");
+        }
+        worker.finish()?;
+        let mut sites = Vec::new();
+        for process in trace::processes(dir.path())? {
+            let part = trace::Part::open(dir.path(), process)?;
+            for (queued, launch) in part.launches() {
+                let mut rows = DefaultHasher::new();
+                part.rows(launch, |row| {
+                    (row.block, row.warp, row.instruction, row.mask, row.taken, &row.addresses)
+                        .hash(&mut rows);
+                    anyhow::Ok(())
+                })?;
+                sites.push(format!("rows of launch {}: {:x}", launch.number, rows.finish()));
+                sites.extend(part.tallies(queued)?.iter().map(|tally| format!("{tally:?}")));
+            }
+        }
+        // The processes are numbered as they start.
+        sites.sort();
+        // The kernels share the names of their functions, so only lines and branches are compared.
+        let coverage = fs::read_to_string(coverage)?;
+        Ok((sites, coverage.split_inclusive('\n').filter(|line| !line.starts_with("FN")).collect::<String>()))
+    };
+    let (wanted, wanted_coverage) = count(Way { engine: "interpreter", width: "portable" })?;
+    ensure!(wanted.len() > seeds.len() && wanted_coverage.contains("BRDA:"), "nothing was counted");
+    for way in ways().filter(|way| way.engine == "jit").chain([Way { engine: "auto", width: "auto" }]) {
+        let (sites, coverage) = count(way)?;
+        let difference = wanted.iter().zip(&sites).find(|(wanted, got)| wanted != got);
+        ensure!(sites == wanted, "the trace differs in {way}: {difference:?}");
+        let difference = wanted_coverage.lines().zip(coverage.lines()).find(|(wanted, got)| wanted != got);
+        ensure!(coverage == wanted_coverage, "the coverage differs in {way}: {difference:?}");
+    }
     Ok(())
 }
 

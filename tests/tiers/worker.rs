@@ -56,6 +56,11 @@ impl Worker {
     pub fn ending(&mut self) -> Result<Ending> {
         self.processes[self.current].ending()
     }
+
+    /// Lets the processes exit, and so write their traces and their coverage.
+    pub fn finish(mut self) -> Result<()> {
+        self.processes.iter_mut().try_for_each(|process| Ok(process.child.wait().map(drop)?))
+    }
 }
 
 struct Process {
@@ -167,8 +172,22 @@ fn create_texture(library: &libloading::Library, address: &[u8]) -> Result<u64> 
     Ok(handle)
 }
 
+/// Makes each indented line of PTX a source line too, which coverage needs.
+fn with_lines(ptx: &str) -> String {
+    let mut text = String::new();
+    for (number, line) in ptx.lines().enumerate() {
+        if line.starts_with(' ') && line.ends_with(';') {
+            text += &format!(".loc 1 {number} 1\n");
+        }
+        text.extend([line, "\n"]);
+    }
+    text + ".file 1 \"generated.cu\"\n"
+}
+
 fn run(driver: &Driver, library: &libloading::Library, kernel: &Kernel) -> Result<Vec<Vec<u8>>> {
-    let module = driver.load(&[kernel.ptx.as_bytes(), &[0]].concat())?;
+    let ptx =
+        if env::var_os("CUDA_SIM_COVERAGE").is_some() { with_lines(&kernel.ptx) } else { kernel.ptx.clone() };
+    let module = driver.load(&[ptx.as_bytes(), &[0]].concat())?;
     let function = driver.function(module, "generated")?;
     let buffers = kernel.buffers.iter().map(|bytes| driver.upload(bytes)).collect::<Result<Vec<_>>>()?;
     let mut arguments: Vec<_> =

@@ -168,6 +168,12 @@ pub const SPECS: &[Spec] = &[
         apply: |options, value| switch(value).map(|on| options.require_launch = on),
     },
     Spec {
+        name: "hotspots",
+        value: None,
+        help: "Rank on stderr where the simulator's time went, by kernel and operation, and say what was not compiled",
+        apply: |options, value| switch(value).map(|on| options.hotspots = on),
+    },
+    Spec {
         name: "log",
         value: Some("WHAT"),
         help: "What to log on stderr: api (each driver call), launches (each as it ends), or a list of them",
@@ -241,6 +247,7 @@ pub struct Options {
     pub simd: Simd,
     pub kernel_timeout: Option<Duration>,
     pub require_launch: bool,
+    pub hotspots: bool,
     pub log: Log,
     pub override_files: Vec<PathBuf>,
     pub checks: Checks,
@@ -280,6 +287,7 @@ impl Options {
             simd: Simd::Avx512,
             kernel_timeout: None,
             require_launch: false,
+            hotspots: false,
             log: Log::default(),
             override_files: Vec::new(),
             checks: Checks::default(),

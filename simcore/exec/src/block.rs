@@ -18,16 +18,17 @@ use super::pending::Pending;
 use super::schedule::{Budget, Observation, Pause, Scheduler, Stop};
 use super::simd::{Isa, Portable, Simd, x86_builds};
 use super::sync::{Barriers, live_warps};
-use crate::Tier;
 use crate::fault::{Fault, FaultSite};
+use crate::{Activity, Tier};
 
 /// A GPU hands out shared memory in units of at least this, so an overrun inside the last one passes.
 const SHARED_GRANULE: usize = 128;
 
-/// What a worker lends to the block that it runs.
-pub struct Tools<'a> {
+/// What a worker lends to the blocks that it runs in one time slice.
+pub struct TimeSlice<'a> {
     pub environment: &'a Environment,
     pub split_loops: &'a AtomicU64,
+    pub activity: &'a Activity,
     pub regions: RegionCache,
     /// For [`Context::peers`].
     pub peers: Vec<Window>,
@@ -38,7 +39,7 @@ pub struct Tools<'a> {
     pub simd: Simd,
     pub tier: Option<&'a mut (dyn Tier + 'static)>,
     pub observer: Option<&'a mut dyn Observer>,
-    pub sheet: Option<Box<TraceBuffer>>,
+    pub trace_buffer: Option<Box<TraceBuffer>>,
 }
 
 #[derive(Default)]
@@ -59,10 +60,10 @@ pub struct Block {
 
 impl Block {
     /// Lays the block out for a launch, and sets the registers that are the same in all its blocks.
-    pub fn prepare(&mut self, rank: u32, tools: &mut Tools<'_>) {
-        let Environment { kernel, launch, .. } = tools.environment;
+    pub fn prepare(&mut self, rank: u32, slice: &mut TimeSlice<'_>) {
+        let Environment { kernel, launch, .. } = slice.environment;
         let program = &kernel.program;
-        self.identity = Identity::new(rank, tools.environment);
+        self.identity = Identity::new(rank, slice.environment);
         let threads = launch.block.volume() as usize;
         let warps = threads.div_ceil(WARP);
         let layout = &program.layout;
@@ -80,7 +81,7 @@ impl Block {
 
         let lanes = |warp: usize| u32::MAX.unbounded_shr(((warp + 1) * WARP).saturating_sub(threads) as u32);
         self.groups.resize_with(warps.div_ceil(GROUP), Group::default);
-        let histories = program.loops as usize * if tools.observer.is_some() { GROUP } else { 1 };
+        let histories = program.loops as usize * if slice.observer.is_some() { GROUP } else { 1 };
         for (group, first) in self.groups.iter_mut().zip((0..).step_by(GROUP)) {
             group.threads = Mask(std::array::from_fn(|warp| lanes(first + warp)));
             group.everyone.set(&group.threads, |warp, lanes| Warp::new(layout, first + warp, lanes));
@@ -115,19 +116,19 @@ impl Block {
         }
         let identity = self.identity;
         // SAFETY: the registers have just been laid out.
-        unsafe { identity.run_prologue::<Portable>(&program.per_launch, &mut self.scheduler(tools).context) };
+        unsafe { identity.run_prologue::<Portable>(&program.per_launch, &mut self.scheduler(slice).context) };
     }
 
     /// Starts a prepared block, whose threads have all exited, in the cluster of that index and position.
-    pub fn start(&mut self, index: u64, cluster: Dim3, tools: &mut Tools<'_>) {
-        self.identity.join(index, cluster, tools.environment);
+    pub fn start(&mut self, index: u64, cluster: Dim3, slice: &mut TimeSlice<'_>) {
+        self.identity.join(index, cluster, slice.environment);
         let (identity, groups) = (self.identity, self.groups.len() as u64);
         self.runs = 0;
-        let mut scheduler = self.scheduler(tools);
+        let mut scheduler = self.scheduler(slice);
         // SAFETY: `prepare` set the block up for this launch.
         unsafe { scheduler.begin::<Portable>() };
         scheduler.place_at_entry();
-        if let Some(observer) = &tools.observer {
+        if let Some(observer) = &slice.observer {
             self.turn = observer.shuffle(!identity.index, 0, groups) as usize;
         }
     }
@@ -139,41 +140,42 @@ impl Block {
     }
 
     #[inline(always)]
-    fn scheduler<'a>(&'a mut self, tools: &'a mut Tools<'_>) -> Scheduler<'a> {
-        let environment = tools.environment;
+    fn scheduler<'a>(&'a mut self, slice: &'a mut TimeSlice<'_>) -> Scheduler<'a> {
+        let environment = slice.environment;
         let len = environment.launch.params.len() as u64;
         let context = Context {
             registers: RegisterFile(self.registers.base()),
             shared: self.shared_window(),
-            peers: &tools.peers,
+            peers: &slice.peers,
             params: Window { start: PARAM_WINDOW, len, host: self.params.base(), writable: false },
             locals: &mut self.locals,
-            regions: &mut tools.regions,
+            regions: &mut slice.regions,
             signals: &mut self.signals,
             environment,
             block: self.identity.position,
             rank: self.identity.rank,
-            pending: &mut tools.pending,
-            events: tools.observer.is_some().then(Vec::new),
-            sheet: tools.sheet.as_deref_mut(),
+            pending: &mut slice.pending,
+            activity: slice.activity,
+            events: slice.observer.is_some().then(Vec::new),
+            trace_buffer: slice.trace_buffer.as_deref_mut(),
         };
-        let observation = tools.observer.as_deref_mut().map(|observer| {
+        let observation = slice.observer.as_deref_mut().map(|observer| {
             let order = std::array::from_fn(|turn| {
                 observer.shuffle(self.identity.index, turn as u64, GROUP as u64) as u8
             });
-            Observation { observer, simd: tools.simd, order }
+            Observation { observer, simd: slice.simd, order }
         });
         Scheduler {
             program: &environment.kernel.program,
             groups: &mut self.groups,
             barriers: &mut self.barriers,
             context,
-            budget: &mut tools.budget,
-            split_loops: tools.split_loops,
+            budget: &mut slice.budget,
+            split_loops: slice.split_loops,
             turn: &mut self.turn,
             waited: false,
             advanced: false,
-            tier: tools.tier.as_deref_mut().filter(|_| observation.is_none()),
+            tier: slice.tier.as_deref_mut().filter(|_| observation.is_none()),
             observation,
             identity: &mut self.identity,
         }
@@ -183,25 +185,29 @@ impl Block {
     /// that another block could be waiting for.
     ///
     /// If it ends and nobody looks on, it goes on as each of the `followers`, the next blocks of a launch without clusters.
-    pub fn run(&mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>) -> Result<(Pause, bool), Fault> {
-        let environment = tools.environment;
-        if let Some(sheet) = &mut tools.sheet {
-            sheet.start_slice(environment.launch.grid.index_of(self.identity.position), self.runs);
+    pub fn run(
+        &mut self,
+        slice: &mut TimeSlice<'_>,
+        followers: &mut Range<u64>,
+    ) -> Result<(Pause, bool), Fault> {
+        let environment = slice.environment;
+        if let Some(trace_buffer) = &mut slice.trace_buffer {
+            trace_buffer.start_slice(environment.launch.grid.index_of(self.identity.position), self.runs);
             self.runs += 1;
         }
-        // SAFETY: `prepare` and `start` set the block up for this launch, and the CPU has `tools.simd`.
+        // SAFETY: `prepare` and `start` set the block up for this launch, and the CPU has `slice.simd`.
         let result = unsafe {
-            match tools.simd {
-                _ if tools.observer.is_some() => self.run_with::<Portable, true>(tools, followers),
+            match slice.simd {
+                _ if slice.observer.is_some() => self.run_with::<Portable, true>(slice, followers),
                 #[cfg(target_arch = "x86_64")]
-                Simd::Avx512 => self.run_avx512(tools, followers),
+                Simd::Avx512 => self.run_avx512(slice, followers),
                 #[cfg(target_arch = "x86_64")]
-                Simd::Avx2 => self.run_avx2(tools, followers),
-                _ => self.run_with::<Portable, false>(tools, followers),
+                Simd::Avx2 => self.run_avx2(slice, followers),
+                _ => self.run_with::<Portable, false>(slice, followers),
             }
         };
-        if let Some(sheet) = &mut tools.sheet {
-            sheet.end_slice();
+        if let Some(trace_buffer) = &mut slice.trace_buffer {
+            trace_buffer.end_slice();
         }
         match result {
             Ok((pause, advanced)) => Ok((pause, advanced | std::mem::take(&mut self.signals.advanced))),
@@ -212,22 +218,23 @@ impl Block {
         }
     }
 
-    x86_builds!(run_avx2, run_avx512, (&mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>) -> Result<(Pause, bool), Stop> {
+    x86_builds!(run_avx2, run_avx512, (&mut self, slice: &mut TimeSlice<'_>, followers: &mut Range<u64>) -> Result<(Pause, bool), Stop> {
         // SAFETY: as in `run`.
-        unsafe { self.run_with::<I, false>(tools, followers) }
+        unsafe { self.run_with::<I, false>(slice, followers) }
     });
 
     #[inline(always)]
     unsafe fn run_with<I: Isa, const OBSERVED: bool>(
         &mut self,
-        tools: &mut Tools<'_>,
+        slice: &mut TimeSlice<'_>,
         followers: &mut Range<u64>,
     ) -> Result<(Pause, bool), Stop> {
-        let goes_on = !OBSERVED && tools.sheet.is_none() && tools.environment.launch.cluster.is_none();
+        let is_logged = slice.trace_buffer.as_ref().is_some_and(|buffer| buffer.has_logs());
+        let goes_on = !OBSERVED && !is_logged && slice.environment.launch.cluster.is_none();
         let followers = if goes_on { followers } else { &mut (0..0) };
-        let mut scheduler = self.scheduler(tools);
+        let mut scheduler = self.scheduler(slice);
         if let Some(tier) = &mut scheduler.tier {
-            tier.enter(&scheduler.context);
+            tier.enter(&mut scheduler.context);
         }
         loop {
             // SAFETY: as in `run`.
@@ -249,8 +256,8 @@ impl Block {
         live_warps(&self.groups) & !self.barriers.cluster.arrived == 0
     }
 
-    pub fn pass_cluster_barrier(&mut self, tools: &mut Tools<'_>) {
-        self.scheduler(tools).pass_cluster_barrier();
+    pub fn pass_cluster_barrier(&mut self, slice: &mut TimeSlice<'_>) {
+        self.scheduler(slice).pass_cluster_barrier();
     }
 
     fn site(&self, environment: &Environment, origin: Origin, first_thread: u32, threads: u32) -> FaultSite {

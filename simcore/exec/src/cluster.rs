@@ -8,7 +8,7 @@ use std::ops::Range;
 use launch::Dim3;
 
 use super::address::Window;
-use super::block::{Block, Tools};
+use super::block::{Block, TimeSlice};
 use super::context::Environment;
 use super::observe::{Observer, Placement};
 use super::pending::Pending;
@@ -45,47 +45,47 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn prepare(&mut self, tools: &mut Tools<'_>) {
-        let shape = tools.environment.launch.cluster_shape();
+    pub fn prepare(&mut self, slice: &mut TimeSlice<'_>) {
+        let shape = slice.environment.launch.cluster_shape();
         self.blocks.resize_with(shape.volume() as usize, Block::default);
         for (rank, block) in (0..).zip(&mut self.blocks) {
-            block.prepare(rank, tools);
+            block.prepare(rank, slice);
         }
         (self.index, self.position, self.pending) = Default::default();
     }
 
     /// Makes a prepared cluster, whose threads have all exited, the launch's cluster `index`.
-    pub fn start(&mut self, index: u64, tools: &mut Tools<'_>) {
-        let clusters = tools.environment.clusters;
+    pub fn start(&mut self, index: u64, slice: &mut TimeSlice<'_>) {
+        let clusters = slice.environment.clusters;
         let index =
-            tools.observer.as_deref().map_or(index, |observer| shuffled(observer, index, tools.environment));
+            slice.observer.as_deref().map_or(index, |observer| shuffled(observer, index, slice.environment));
         let follows = self.index.checked_add(1) == Some(index);
         self.position = if follows { clusters.successor(self.position) } else { clusters.position(index) };
         (self.index, self.turn, self.running) = (index, 0, (1 << self.blocks.len()) - 1);
         for block in &mut self.blocks {
-            block.start(index, self.position, tools);
+            block.start(index, self.position, slice);
         }
     }
 
     /// Runs until it ends, waits, or has used up the budget. After a fault it is of no more use. It may first run
     /// some of the `followers` to their ends: see [`Block::run`].
-    pub fn run(&mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>) -> Result<Pause, Fault> {
-        std::mem::swap(&mut self.pending, &mut tools.pending);
-        let result = self.take_turns(tools, followers);
-        std::mem::swap(&mut self.pending, &mut tools.pending);
+    pub fn run(&mut self, slice: &mut TimeSlice<'_>, followers: &mut Range<u64>) -> Result<Pause, Fault> {
+        std::mem::swap(&mut self.pending, &mut slice.pending);
+        let result = self.take_turns(slice, followers);
+        std::mem::swap(&mut self.pending, &mut slice.pending);
         result
     }
 
-    fn take_turns(&mut self, tools: &mut Tools<'_>, followers: &mut Range<u64>) -> Result<Pause, Fault> {
+    fn take_turns(&mut self, slice: &mut TimeSlice<'_>, followers: &mut Range<u64>) -> Result<Pause, Fault> {
         let stalled_state = self.stalled_state.take();
-        tools.peers.clear();
-        if self.blocks.len() > 1 && tools.environment.kernel.program.clustered {
+        slice.peers.clear();
+        if self.blocks.len() > 1 && slice.environment.kernel.program.clustered {
             let running = self.running;
             let window = |(rank, block): (usize, &mut Block)| match running >> rank & 1 {
                 0 => Window::EMPTY,
                 _ => block.shared_window(),
             };
-            tools.peers.extend(self.blocks.iter_mut().enumerate().map(window));
+            slice.peers.extend(self.blocks.iter_mut().enumerate().map(window));
         }
         loop {
             let (mut moved, mut stalled) = (false, false);
@@ -95,35 +95,35 @@ impl Cluster {
                 if self.running >> rank & 1 == 0 {
                     continue;
                 }
-                if let Some(observer) = &mut tools.observer {
+                if let Some(observer) = &mut slice.observer {
                     observer.enter(Placement { cluster: self.index, rank: rank as u32 });
                 }
-                let (pause, advanced) = self.blocks[rank].run(tools, followers)?;
+                let (pause, advanced) = self.blocks[rank].run(slice, followers)?;
                 if pause == Pause::Finished {
                     self.running &= !(1 << rank);
                     if self.running == 0 {
-                        if let Some(observer) = &mut tools.observer {
+                        if let Some(observer) = &mut slice.observer {
                             observer.finish_cluster();
                         }
                         return Ok(pause);
-                    } else if let Some(window) = tools.peers.get_mut(rank) {
+                    } else if let Some(window) = slice.peers.get_mut(rank) {
                         *window = Window::EMPTY;
                     }
                 }
-                moved |= self.complete_barrier(tools) | (advanced && self.blocks.len() > 1);
+                moved |= self.complete_barrier(slice) | (advanced && self.blocks.len() > 1);
                 stalled |= pause == Pause::Stalled;
                 if matches!(pause, Pause::Preempted { .. }) {
                     return Ok(pause);
                 }
             }
             if !moved {
-                if stalled && tools.regions.is_empty() {
+                if stalled && slice.regions.is_empty() {
                     self.stalled_state = Some(self.fingerprint());
                 }
                 // Threads that spin on shared memory and come back to the same state will do so for ever.
                 let is_hopeless = !stalled || stalled_state.is_some() && stalled_state == self.stalled_state;
-                return if is_hopeless { Err(self.deadlock(tools.environment)) } else { Ok(Pause::Stalled) };
-            } else if tools.budget.fuel <= 0 {
+                return if is_hopeless { Err(self.deadlock(slice.environment)) } else { Ok(Pause::Stalled) };
+            } else if slice.budget.fuel <= 0 {
                 return Ok(Pause::Preempted { waited: stalled });
             }
         }
@@ -136,10 +136,10 @@ impl Cluster {
     }
 
     /// Completes `barrier.cluster` if every thread that is left has arrived.
-    fn complete_barrier(&mut self, tools: &mut Tools<'_>) -> bool {
+    fn complete_barrier(&mut self, slice: &mut TimeSlice<'_>) -> bool {
         let complete = self.blocks.iter().all(Block::has_arrived_in_cluster);
         if complete {
-            self.blocks.iter_mut().for_each(|block| block.pass_cluster_barrier(tools));
+            self.blocks.iter_mut().for_each(|block| block.pass_cluster_barrier(slice));
         }
         complete
     }

@@ -9,7 +9,7 @@ use crate::group::{GROUP, Mask};
 use crate::schedule::{Scheduler, Stop};
 use crate::simd::Isa;
 use crate::sync::live_warps;
-use crate::{Interval, Position, Sequence, SideExit, Tier};
+use crate::{Interval, Phase, Position, Sequence, SideExit, Tier};
 
 /// A group, and the lanes of it that were running if the fuel ran out.
 type Stopped = (usize, Mask);
@@ -176,8 +176,10 @@ impl Scheduler<'_> {
     #[inline(always)]
     unsafe fn run_in(&mut self, tier: &mut dyn Tier, order: &Sequence) -> Interval {
         let before = self.budget.fuel;
+        self.context.activity.enter(Phase::Compiled);
         // SAFETY: the callers' promise.
         let result = unsafe { tier.run(order, &mut self.budget.fuel, &mut self.context) };
+        self.context.activity.enter(Phase::Scheduling);
         self.budget.executed += (before - self.budget.fuel) as u64;
         result
     }

@@ -16,9 +16,9 @@ use super::local::LocalMemory;
 use super::observe::Events;
 use super::pending::Pending;
 use super::printf::Output;
-use crate::Kernel;
 use crate::fault::{Fault, FaultKind, FaultSite};
 use crate::lanes::Lane;
+use crate::{Activity, Kernel};
 
 /// The active lanes of one warp. It is aligned so that a group's list is copied as whole vectors.
 #[derive(Clone, Copy, Debug, Default)]
@@ -217,10 +217,11 @@ pub struct Context<'a> {
     /// The block's rank in its cluster.
     pub rank: u32,
     pub pending: &'a mut Pending,
-    /// Only for an observer.
+    pub activity: &'a Activity,
+    /// It is there only if the block is observed.
     pub events: Option<Events>,
-    /// Only for a trace.
-    pub sheet: Option<&'a mut TraceBuffer>,
+    /// It is there only if the launch is traced.
+    pub trace_buffer: Option<&'a mut TraceBuffer>,
 }
 
 /// A fault, before the scheduler has added where it happened.

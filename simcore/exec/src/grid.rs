@@ -16,7 +16,7 @@ use profile::Profile;
 use record::Recording;
 
 use super::address::RegionCache;
-use super::block::Tools;
+use super::block::TimeSlice;
 use super::cluster::Cluster;
 use super::context::Environment;
 use super::device_runtime::Child;
@@ -25,7 +25,7 @@ use super::observe::Observer;
 use super::schedule::{Budget, Pause};
 use super::simd::Simd;
 use crate::fault::{Fault, FaultKind};
-use crate::{Kernel, Tier};
+use crate::{Activity, Kernel, Tier};
 
 /// In warp instructions: about a millisecond.
 const SLICE_FUEL: i64 = 1 << 18;
@@ -49,6 +49,7 @@ pub struct Worker {
     simd: Simd,
     tier: Option<Box<dyn Tier>>,
     spare: Spare,
+    activity: Arc<Activity>,
     /// The floating-point mode belongs to one thread.
     stays: PhantomData<*const ()>,
 }
@@ -60,7 +61,11 @@ impl Worker {
         // SAFETY: -1 is the C library's `FE_DFL_ENV`, the mode that Rust code assumes.
         unsafe { fesetenv(usize::MAX as *const c_void) };
         let simd = simd.min(Simd::best());
-        Self { simd, tier: tier(simd), spare: None, stays: PhantomData }
+        Self { simd, tier: tier(simd), spare: None, activity: Arc::default(), stays: PhantomData }
+    }
+
+    pub fn activity(&self) -> &Arc<Activity> {
+        &self.activity
     }
 }
 
@@ -94,17 +99,17 @@ pub struct Grid {
     serial: u64,
     split_loops: AtomicU64,
     queue: Mutex<Queue>,
-    oversight: Oversight,
+    monitor: Monitor,
 }
 
-/// Who looks on.
+/// What the checks see of a launch.
 #[derive(Default)]
-pub enum Oversight {
+pub enum Monitor {
     #[default]
     None,
     /// The kernel was lowered for it. One worker at a time runs the launch.
     Observer(Mutex<Box<dyn Observer>>),
-    /// Is told of each region that a time slice has used.
+    /// The function is told of each region that a time slice has used.
     Regions(fn(&Region)),
 }
 
@@ -188,7 +193,7 @@ impl Grid {
         machine: Machine,
         resources: Arc<Resources>,
         profile: Arc<Profile>,
-        oversight: Oversight,
+        monitor: Monitor,
         recording: Option<Recording>,
     ) -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
@@ -219,13 +224,17 @@ impl Grid {
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             split_loops: AtomicU64::new(0),
             queue: Mutex::new(queue),
-            oversight,
+            monitor,
         }
     }
 
     /// How many workers it can use.
     pub fn width(&self) -> u64 {
-        if matches!(self.oversight, Oversight::Observer(_)) { 1 } else { self.environment.clusters.volume() }
+        if matches!(self.monitor, Monitor::Observer(_)) { 1 } else { self.environment.clusters.volume() }
+    }
+
+    pub fn kernel(&self) -> &Arc<Kernel> {
+        &self.environment.kernel
     }
 
     pub fn recording(&self) -> Option<&Recording> {
@@ -243,7 +252,7 @@ impl Grid {
     }
 
     pub fn step(&self, worker: &mut Worker) -> Step {
-        let step = self.overseen_slice(worker);
+        let step = self.monitored_slice(worker);
         if let (Step::Finished(outcome), Some(recording)) = (&step, self.recording()) {
             let fault = outcome.fault.as_ref().map(ToString::to_string);
             recording.finish(self.environment.state(), fault, !outcome.children.is_empty());
@@ -251,8 +260,8 @@ impl Grid {
         step
     }
 
-    fn overseen_slice(&self, worker: &mut Worker) -> Step {
-        let Oversight::Observer(observer) = &self.oversight else { return self.slice(worker, None) };
+    fn monitored_slice(&self, worker: &mut Worker) -> Step {
+        let Monitor::Observer(observer) = &self.monitor else { return self.slice(worker, None) };
         let Some(mut observer) = observer.try_lock() else { return Step::Idle };
         let mut step = Step::Idle;
         observer.slice(&mut |observer| step = self.slice(worker, Some(observer)));
@@ -264,12 +273,12 @@ impl Grid {
 
     fn slice(&self, worker: &mut Worker, observer: Option<&mut dyn Observer>) -> Step {
         let environment = &self.environment;
-        let Worker { simd, tier, spare, .. } = worker;
-        tier.iter_mut().for_each(|tier| tier.start_slice());
+        let Worker { simd, tier, spare, activity, .. } = worker;
         let is_fast = tier.is_some() && observer.is_none() && !environment.kernel.program.polls;
-        let mut tools = Tools {
+        let mut slice = TimeSlice {
             environment,
             split_loops: &self.split_loops,
+            activity,
             regions: RegionCache::new(),
             peers: Vec::new(),
             pending: Default::default(),
@@ -277,24 +286,24 @@ impl Grid {
             simd: *simd,
             tier: tier.as_deref_mut(),
             observer: observer.map(|observer| observer as _),
-            sheet: None,
+            trace_buffer: None,
         };
         let mut batch = 1;
         let mut queue = self.queue.lock();
         queue.workers += 1;
         let step = loop {
-            if tools.budget.fuel <= 0 {
+            if slice.budget.fuel <= 0 {
                 break Step::Ran;
             }
             let Some(work) = queue.claim(batch, &environment.machine) else { break Step::Idle };
             drop(queue);
-            if let (Some(recording), None) = (self.recording(), &tools.sheet) {
-                tools.sheet = Some(recording.acquire_buffer(environment.state()));
+            if let (Some(recording), None) = (self.recording(), &slice.trace_buffer) {
+                slice.trace_buffer = Some(recording.acquire_buffer(environment.state()));
             }
-            let fuel = tools.budget.fuel;
-            let (result, unstarted) = self.work(work, spare, &mut tools);
+            let fuel = slice.budget.fuel;
+            let (result, unstarted) = self.work(work, spare, &mut slice);
             // Blocks that wait for earlier ones would wait for the rest of another worker's batch.
-            if !environment.kernel.program.polls && fuel - tools.budget.fuel < BATCH_FUEL {
+            if !environment.kernel.program.polls && fuel - slice.budget.fuel < BATCH_FUEL {
                 batch = batch.saturating_mul(2);
             }
             queue = self.queue.lock();
@@ -309,14 +318,17 @@ impl Grid {
                 Err(fault) => _ = queue.fault.get_or_insert(fault),
             }
         };
-        if let Oversight::Regions(tell) = self.oversight {
-            tools.regions.held().for_each(|region| tell(region));
+        if let Some(tier) = &mut slice.tier {
+            tier.end_slice(&environment.kernel, slice.trace_buffer.as_deref_mut());
         }
-        if let (Some(recording), Some(sheet)) = (self.recording(), tools.sheet.take()) {
-            MutexGuard::unlocked(&mut queue, || recording.release_buffer(sheet));
+        if let Monitor::Regions(tell) = self.monitor {
+            slice.regions.held().for_each(|region| tell(region));
+        }
+        if let (Some(recording), Some(trace_buffer)) = (self.recording(), slice.trace_buffer.take()) {
+            MutexGuard::unlocked(&mut queue, || recording.release_buffer(trace_buffer));
         }
         queue.workers -= 1;
-        queue.executed += tools.budget.executed;
+        queue.executed += slice.budget.executed;
         let work_left = !queue.unclaimed.is_empty() || !queue.suspended.is_empty();
         if work_left && queue.fault.is_none() && !queue.cancelled {
             step
@@ -332,28 +344,28 @@ impl Grid {
         &self,
         work: Work,
         spare: &mut Spare,
-        tools: &mut Tools<'_>,
+        slice: &mut TimeSlice<'_>,
     ) -> (Result<Unfinished, Fault>, Range<u64>) {
         let (mut block, mut unstarted) = match work {
             Work::Resume(block) => (block, 0..0),
             Work::Start(blocks) => {
                 let (serial, mut block) = spare.take().unwrap_or((u64::MAX, Box::default()));
                 if serial != self.serial {
-                    block.prepare(tools);
+                    block.prepare(slice);
                 }
-                block.start(blocks.start, tools);
+                block.start(blocks.start, slice);
                 (block, blocks.start + 1..blocks.end)
             }
         };
         loop {
-            match block.run(tools, &mut unstarted) {
+            match block.run(slice, &mut unstarted) {
                 Ok(Pause::Finished) => {}
                 result => return (result.map(|pause| Some((block, pause))), unstarted),
             }
-            if tools.budget.fuel > 0
+            if slice.budget.fuel > 0
                 && let Some(index) = unstarted.next()
             {
-                block.start(index, tools);
+                block.start(index, slice);
             } else {
                 *spare = Some((self.serial, block));
                 return (Ok(None), unstarted);

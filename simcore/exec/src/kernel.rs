@@ -42,11 +42,16 @@ pub struct Kernel {
     pub counters: CoverageCounters,
     /// The reasons that [`ir::Op::Unsupported`] names.
     pub unsupported: Vec<String>,
+    /// How long it took to make from its PTX.
+    pub lowering: std::time::Duration,
 }
 
 /// It also keeps alive the variables whose addresses are constants in the program.
 pub trait Module: Send + Sync {
     fn locate(&self, origin: Origin) -> Location;
+
+    /// The opcode of a PTX instruction, with its modifiers.
+    fn opcode(&self, origin: Origin) -> &str;
 
     /// The kernel that has this code address, or why it cannot be run.
     fn kernel_at(&self, address: u64) -> Option<Result<Callee, String>>;

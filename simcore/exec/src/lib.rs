@@ -4,6 +4,7 @@
 //! workers, and `schedule` runs the lanes of one. A [`Tier`] may run hot code in its own way, and an [`Observer`] may watch.
 
 mod access;
+mod activity;
 mod address;
 mod assemble;
 mod atomic;
@@ -42,12 +43,13 @@ mod thread;
 mod tier;
 
 pub use access::{DATA, load_whole, store_whole};
+pub use activity::{Activity, Phase};
 pub use address::{AnyAddressing, Place, Window};
 pub use assemble::detached;
 pub use context::{Context, Flow, RegisterFile, Trap, Warp};
 pub use device_runtime::Child;
 pub use fault::{Fault, FaultKind, FaultSite};
-pub use grid::{Grid, Outcome, Oversight, Step, Worker};
+pub use grid::{Grid, Monitor, Outcome, Step, Worker};
 pub use heap::Resources;
 pub use kernel::{Callee, CoverageCounters, Executable, Kernel, Module};
 pub use observe::{Event, MbarrierUse, Observer};

@@ -18,7 +18,7 @@ use crate::fault::Fault;
 pub type Values = [u64; WARP];
 
 /// Some lanes of one warp, and the instruction that they wait at.
-pub type Party<'a> = (&'a Wait, u32);
+pub type Arrival<'a> = (&'a Wait, u32);
 
 /// A block, as the launch's hardware would name it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,12 +55,12 @@ pub trait Observer: Send {
         warp: &Warp,
         live: u32,
         collective: Collective,
-        parties: &[Party<'_>],
+        arrivals: &[Arrival<'_>],
         sources: &[Words],
     );
 
     /// A warp has come to a barrier of the block, which is for all of its threads if `is_for_all`.
-    fn arrive(&mut self, warp: &Warp, barrier: usize, is_for_all: bool, parties: &[Party<'_>]);
+    fn arrive(&mut self, warp: &Warp, barrier: usize, is_for_all: bool, arrivals: &[Arrival<'_>]);
 
     /// These warps, a bit for each, go on from a barrier or, without one, from a meeting of their warpgroup.
     fn release(&mut self, barrier: Option<usize>, warps: u32, live_warps: u32);
@@ -287,9 +287,11 @@ pub(crate) unsafe fn execute(
                 continue;
             }
         }
+        context.activity.enter_at(crate::Phase::Interpreted, instruction.origin);
         let mut step = Step { instruction, definition: &instruction.definition, context, warp, simd };
         observer.instruction(&mut step).map_err(|trap| (trap, instruction.origin))?;
     }
+    context.activity.enter(crate::Phase::Scheduling);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! The instructions that lowering adds for a trace. Each tells the worker's sheet of the warps that reach it.
+//! The instructions that lowering adds for a trace. Each tells the worker's trace buffer of the warps that reach it.
 
 use std::marker::PhantomData;
 
@@ -27,9 +27,11 @@ impl VectorHandler for Lanes {
         context: &mut Context<'_>,
         warps: &[Warp],
     ) -> Flow {
-        let (registers, Some(sheet)) = (context.registers, &mut context.sheet) else { return Ok(()) };
+        let (registers, Some(trace_buffer)) = (context.registers, &mut context.trace_buffer) else {
+            return Ok(());
+        };
         match *instruction.operands {
-            [guard] => sheet.pass(
+            [guard] => trace_buffer.pass(
                 self.site,
                 warps.iter().map(|warp| {
                     // SAFETY: the source is a predicate.
@@ -40,7 +42,7 @@ impl VectorHandler for Lanes {
                     ]
                 }),
             ),
-            _ => sheet.pass(self.site, warps.iter().map(|warp| [warp.index, warp.lanes, warp.lanes])),
+            _ => trace_buffer.pass(self.site, warps.iter().map(|warp| [warp.index, warp.lanes, warp.lanes])),
         }
         Ok(())
     }
@@ -55,12 +57,14 @@ struct TargetProbe(u32);
 
 impl Handler for TargetProbe {
     unsafe fn portable(&self, instruction: &Instruction, context: &mut Context<'_>, warps: &[Warp]) -> Flow {
-        let (registers, Some(sheet)) = (context.registers, &mut context.sheet) else { return Ok(()) };
+        let (registers, Some(trace_buffer)) = (context.registers, &mut context.trace_buffer) else {
+            return Ok(());
+        };
         for warp in warps {
             // SAFETY: the source is a word.
             let targets = unsafe { registers.at(instruction.operands[0], warp).cast::<Words>().read() };
             if bits(warp.lanes).any(|lane| targets[lane] != targets[warp.first_lane()]) {
-                sheet.split(self.0);
+                trace_buffer.split(self.0);
             }
         }
         Ok(())
@@ -90,7 +94,9 @@ impl<A: Addressing> VectorHandler for Addresses<A> {
         context: &mut Context<'_>,
         warps: &[Warp],
     ) -> Flow {
-        let (registers, Some(sheet)) = (context.registers, &mut context.sheet) else { return Ok(()) };
+        let (registers, Some(trace_buffer)) = (context.registers, &mut context.trace_buffer) else {
+            return Ok(());
+        };
         // SAFETY: the operands are as `access` says, and `A` is the form of the access.
         unsafe {
             let addressing = A::new(instruction, registers);
@@ -103,7 +109,7 @@ impl<A: Addressing> VectorHandler for Addresses<A> {
                     for (lane, address) in addresses.iter_mut().enumerate() {
                         *address = addressing.address(index, lane);
                     }
-                    sheet.access(self.site, &instruction.access, warp.index, warp.lanes, &addresses);
+                    trace_buffer.access(self.site, &instruction.access, warp.index, warp.lanes, &addresses);
                 }
             }
         }

@@ -15,8 +15,8 @@ use super::observe::{self, Observer};
 use super::program::{BasicBlock, Exit, Instruction, Program};
 use super::simd::{Isa, Simd};
 use super::sync::Barriers;
-use crate::Tier;
 use crate::fault::FaultKind;
+use crate::{Phase, Tier};
 
 /// A loop whose polls repeat this often is taken to be waiting, and other warps get a turn.
 const REPEATS_TO_YIELD: u32 = 2;
@@ -109,6 +109,9 @@ impl Scheduler<'_> {
     pub unsafe fn advance<I: Isa>(&mut self) {
         self.identity.advance(self.context.environment);
         self.context.block = self.identity.position;
+        if let Some(buffer) = &mut self.context.trace_buffer {
+            buffer.start_block(self.identity.index);
+        }
         (self.waited, self.advanced, self.context.signals.advanced) = (false, false, false);
         // SAFETY: the caller's promise.
         unsafe { self.begin::<I>() };
@@ -491,9 +494,11 @@ pub unsafe fn execute<I: Isa>(
                 continue;
             }
         }
+        context.activity.enter_at(Phase::Interpreted, instruction.origin);
         // SAFETY: the caller's promise.
         unsafe { I::dispatch(&*instruction.handler, instruction, context, warps) }
             .map_err(|trap| (trap, instruction.origin))?;
     }
+    context.activity.enter(Phase::Scheduling);
     Ok(())
 }

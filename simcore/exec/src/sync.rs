@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::context::{Trap, Warp};
 use super::group::{GROUP, Group, Mask};
-use super::observe::Party;
+use super::observe::Arrival;
 use super::program::{Collective, Exit, Program, Wait, WaitKind};
 use super::schedule::{Scheduler, Stop};
 use super::simd::{Isa, Portable};
@@ -195,7 +195,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Where the warp's lanes are parked.
-    fn parties(&self, warp: &Warp) -> impl Iterator<Item = (BlockId, u32)> {
+    fn arrivals(&self, warp: &Warp) -> impl Iterator<Item = (BlockId, u32)> {
         let (group, index, lanes) = (warp.index as usize / GROUP, warp.index as usize % GROUP, warp.lanes);
         let all = self.groups[group].parked.iter().map(move |(block, mask)| (block, mask.0[index] & lanes));
         all.filter(|&(_, lanes)| lanes != 0)
@@ -212,8 +212,8 @@ impl<'a> Scheduler<'a> {
 
     /// Does each collective whose members are all among these parked lanes, at whichever instructions.
     fn meet(&mut self, warp: &Warp, live: u32) {
-        let parked: SmallVec<[(Party<'a>, Collective); 4]> = self
-            .parties(warp)
+        let parked: SmallVec<[(Arrival<'a>, Collective); 4]> = self
+            .arrivals(warp)
             .filter_map(|(block, lanes)| match wait_at(self.program, block) {
                 wait @ &Wait { kind: WaitKind::Collective(collective), .. } => {
                     Some(((wait, lanes), collective))
@@ -226,18 +226,18 @@ impl<'a> Scheduler<'a> {
             while let Some(lane) = bits(lanes & !seen).next() {
                 let members = self.words(wait.sources[0], warp)[lane];
                 let alike = parked.iter().filter(|(_, other)| other.meeting == collective.meeting);
-                let parties: SmallVec<[Party<'a>; 4]> = alike
+                let arrivals: SmallVec<[Arrival<'a>; 4]> = alike
                     .map(|&((wait, lanes), _)| {
                         let agreeing = bits(lanes & !seen)
                             .filter(|&lane| self.words(wait.sources[0], warp)[lane] == members);
                         (wait, agreeing.fold(0, |mask, lane| mask | 1 << lane))
                     })
                     .collect();
-                let present = parties.iter().fold(0, |mask, (_, lanes)| mask | lanes);
+                let present = arrivals.iter().fold(0, |mask, (_, lanes)| mask | lanes);
                 seen |= present;
                 if members & live & !present == 0 {
                     let warp = Warp { lanes: present, ..*warp };
-                    self.exchange(collective, &warp, &parties);
+                    self.exchange(collective, &warp, &arrivals);
                     self.release_warp(&warp);
                 }
             }
@@ -245,26 +245,26 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Does one collective, each lane with the operands of its own instruction.
-    fn exchange(&mut self, collective: Collective, warp: &Warp, parties: &[Party<'_>]) {
-        let mut sources = vec![[0; WARP]; parties[0].0.sources.len()];
-        for &(wait, lanes) in parties {
+    fn exchange(&mut self, collective: Collective, warp: &Warp, arrivals: &[Arrival<'_>]) {
+        let mut sources = vec![[0; WARP]; arrivals[0].0.sources.len()];
+        for &(wait, lanes) in arrivals {
             for (values, &slot) in sources.iter_mut().zip(&wait.sources) {
                 bits(lanes).for_each(|lane| values[lane] = self.words(slot, warp)[lane]);
             }
         }
         let results = collective.exchange.results(&sources, warp.lanes);
-        for &(wait, lanes) in parties {
+        for &(wait, lanes) in arrivals {
             self.write_results(wait, &Warp { lanes, ..*warp }, &results);
         }
         let live = self.groups[warp.index as usize / GROUP].live.0[warp.index as usize % GROUP];
-        self.tell(|observer| observer.meet(warp, live, collective, parties, &sources));
+        self.tell(|observer| observer.meet(warp, live, collective, arrivals, &sources));
     }
 
     /// Counts a warp whose live lanes are all parked at barrier instructions, if those name one barrier.
     fn arrive(&mut self, warp: &Warp) -> Result<(), Stop> {
         let mut agreed = None;
         let mut ones = 0;
-        for (block, lanes) in self.parties(warp) {
+        for (block, lanes) in self.arrivals(warp) {
             let wait = wait_at(self.program, block);
             let WaitKind::Barrier(Barrier { kind, .. }) = wait.kind else { return Ok(()) };
             let lane = lanes.trailing_zeros() as usize;
@@ -294,9 +294,9 @@ impl<'a> Scheduler<'a> {
             return Ok(());
         }
         if self.observation.is_some() {
-            let parties: SmallVec<[Party<'a>; 2]> =
-                self.parties(warp).map(|(block, lanes)| (wait_at(self.program, block), lanes)).collect();
-            self.tell(|observer| observer.arrive(warp, number as usize, threads == 0, &parties));
+            let arrivals: SmallVec<[Arrival<'a>; 2]> =
+                self.arrivals(warp).map(|(block, lanes)| (wait_at(self.program, block), lanes)).collect();
+            self.tell(|observer| observer.arrive(warp, number as usize, threads == 0, &arrivals));
         }
         let (bit, phase) = (1 << warp.index, &mut self.barriers.phases[number as usize]);
         self.barriers.open |= 1 << number;

@@ -4,8 +4,9 @@
 //! all the warps of a block are imported, they pass plain barriers without being exported.
 
 use ir::BlockId;
+use record::TraceBuffer;
 
-use crate::{Context, Program, Stop};
+use crate::{Context, Kernel, Program, Stop};
 
 /// Where some lanes of a warp are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,15 +77,16 @@ pub enum Interval {
 ///
 /// # Safety
 /// It must leave registers and memory as the interpreter would, and name only blocks of the running program. After
-/// `start_slice`, it must use no memory that it found in an earlier time slice.
+/// `end_slice`, it must use no memory that it found in an earlier time slice.
 ///
 /// Each unsafe method requires the context that `enter` was last given, and warps of that block.
 #[expect(clippy::missing_safety_doc, reason = "all methods have the contract above")]
 pub unsafe trait Tier {
-    fn start_slice(&mut self);
+    /// Ends a time slice, and hands over what it has counted for coverage and for the trace.
+    fn end_slice(&mut self, kernel: &Kernel, buffer: Option<&mut TraceBuffer>);
 
     /// Is called each time that a thread block starts or resumes on this worker.
-    fn enter(&mut self, context: &Context<'_>);
+    fn enter(&mut self, context: &mut Context<'_>);
 
     /// Notes that the interpreter runs a basic block, for that many warp instructions.
     fn profile(&mut self, program: &Program, block: BlockId, work: u32);

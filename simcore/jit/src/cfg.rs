@@ -4,7 +4,7 @@
 
 use exec::{Position, Program};
 use fixedbitset::FixedBitSet;
-use ir::{Barrier, BarrierKind, BlockId, Guard, Inst, Op, Reg, Scope, Terminator};
+use ir::{Barrier, BarrierKind, BlockId, Guard, Inst, Op, Origin, Reg, Scope, Terminator};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -120,6 +120,17 @@ impl<'a> Cfg<'a> {
         let mut cfg = Self { nodes, globals: Vec::new(), numbers: FxHashMap::default(), live_in: Vec::new() };
         cfg.find_liveness(&program.ir.registers);
         cfg
+    }
+
+    /// For each node that is left to the interpreter, the instruction or the exit that is the reason.
+    pub fn interpreted(&self, program: &Program) -> impl Iterator<Item = Origin> {
+        self.nodes.iter().filter(|node| node.tier == Tier::Interpreted).map(|node| {
+            let (Position::Before(block) | Position::Waiting(block)) = node.position;
+            node.insts
+                .iter()
+                .find(|inst| !is_compiled(inst))
+                .map_or(program.blocks[block.index()].origin, |inst| inst.origin)
+        })
     }
 
     pub fn live_out(&self, node: usize) -> FixedBitSet {

@@ -6,6 +6,7 @@ use exec::{Position, SideExit};
 use ir::{Access, BlockId, Class, Origin, Reg, Use, WARP};
 use smallvec::SmallVec;
 
+use crate::count::{Counter, Probe};
 use crate::graph::{Condition, Nodes, Value};
 use crate::shape::Shape;
 
@@ -157,6 +158,10 @@ pub struct Function {
     pub entries: Vec<Entry>,
     pub sites: Vec<Site>,
     pub calls: Vec<Call>,
+    pub counters: Vec<Counter>,
+    pub probes: Vec<Probe>,
+    /// How many cache entries the probes have.
+    pub cached_accesses: u64,
 }
 
 impl Function {

@@ -108,6 +108,8 @@ pub enum Kind {
     Gather(usize),
     /// It stores its second source, under the third if there is one.
     Store(Width, i32),
+    /// It adds its second source to the 64-bit counter at its first plus the offset.
+    Accumulate(i32),
     /// Its sources are a pointer and a mask of lanes.
     Scatter(Scatter),
     /// It gives its first source, a pointer, if the conditions in [`Nodes::guards`] hold for the site of this number. Otherwise
@@ -149,6 +151,7 @@ impl Kind {
             self,
             Self::Prefetch(_)
                 | Self::Store(..)
+                | Self::Accumulate(_)
                 | Self::Scatter(_)
                 | Self::Guard(_)
                 | Self::Commit(_)
@@ -299,6 +302,16 @@ impl Graph {
         if mask.is_none_or(|mask| self.constant(mask) != Some(0)) {
             self.effect(Kind::Store(width, offset), &sources.collect::<SmallVec<[Value; 3]>>());
         }
+    }
+
+    /// Adds a [`Kind::Guard`].
+    pub fn guard(&self, request: usize, guard: Guard, pointer: Value, lanes: Value) -> Value {
+        let tested =
+            guard.conditions.iter().flat_map(|condition| [condition.a, condition.b]).chain(guard.faults);
+        let sources: SmallVec<[Value; 16]> =
+            [pointer, lanes].into_iter().chain(tested).chain(guard.addresses.iter().copied()).collect();
+        self.nodes().guards.insert(request, guard);
+        self.effect(Kind::Guard(request), &sources)
     }
 
     pub fn workspace(&self) -> Value {

@@ -6,6 +6,7 @@
 
 mod analysis;
 mod cfg;
+mod count;
 mod function;
 mod graph;
 mod profile;
@@ -26,12 +27,14 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use exec::{Context, Interval, Position, Program, Sequence, SideExit, Simd, Stop, Tier, Warp};
+use exec::{Context, Interval, Kernel, Position, Program, Sequence, SideExit, Simd, Stop, Tier, Warp};
 use ir::{BlockId, WARP};
+use record::TraceBuffer;
 
 use self::function::Reason;
 use self::profile::{Profile, Variant};
-use self::runtime::{Environment, Frame, Line, Workspace};
+pub use self::profile::{Summary, summary};
+use self::runtime::{Environment, Frame, Line, MappedWorkspace};
 use self::state::State;
 use self::translate::{ACTIVE, Target};
 use self::version::Version;
@@ -72,10 +75,11 @@ pub struct Jit {
     simd: Simd,
     is_eager: bool,
     running: Option<Running>,
-    workspace: Box<Workspace>,
+    workspace: MappedWorkspace,
     /// The sites whose records are not empty, and the shared memory and the parameters that those may be for.
     filled: Vec<u32>,
     windows: [*mut u8; 2],
+    cached: count::Cached,
     buffer: Vec<u8>,
     frames: Vec<Line>,
     /// Whether each frame has its warp's thread indexes.
@@ -92,34 +96,40 @@ impl Jit {
     /// Gives none if only the interpreter is to run.
     pub fn tier(engine: Engine, simd: Simd) -> Option<Box<dyn Tier>> {
         let simd = simd.min(Simd::best());
-        (engine != Engine::Interpreter && simd != Simd::Portable).then(|| {
-            Box::new(Self {
-                simd,
-                is_eager: engine == Engine::Jit,
-                running: None,
-                workspace: Workspace::new(),
-                filled: Vec::new(),
-                windows: [ptr::null_mut(); 2],
-                buffer: Vec::new(),
-                frames: Vec::new(),
-                has_indexes: false,
-                unreported: 0,
-                last_entry: None,
-                executed: 0,
-                fault: None,
-            }) as _
-        })
+        (engine != Engine::Interpreter && simd != Simd::Portable).then(MappedWorkspace::new)?.map(
+            |workspace| {
+                Box::new(Self {
+                    simd,
+                    is_eager: engine == Engine::Jit,
+                    running: None,
+                    workspace,
+                    filled: Vec::new(),
+                    cached: Default::default(),
+                    windows: [ptr::null_mut(); 2],
+                    buffer: Vec::new(),
+                    frames: Vec::new(),
+                    has_indexes: false,
+                    unreported: 0,
+                    last_entry: None,
+                    executed: 0,
+                    fault: None,
+                }) as _
+            },
+        )
     }
 
     fn forget_windows(&mut self) {
-        self.filled.drain(..).for_each(|site| self.workspace.records[site as usize].limit = 0);
+        self.filled.drain(..).for_each(|site| self.workspace.get().records[site as usize].limit = 0);
     }
 
     /// Takes up the latest code of the running kernel. No warp may be imported.
-    fn update(&mut self, context: &Context<'_>) {
+    fn update(&mut self, context: &mut Context<'_>) {
         let Some(running) = &mut self.running else { return };
         running.generation = running.variant.generation.load(Relaxed);
-        running.version = running.variant.version(context);
+        if let Some(old) = std::mem::replace(&mut running.version, running.variant.version(context)) {
+            let (kernel, buffer) = (&context.environment.kernel, context.trace_buffer.as_deref_mut());
+            self.workspace.get().flush_counts(&old, &mut self.cached, kernel, buffer);
+        }
         let lines = running.version.as_ref().map_or(0, |version| {
             context.locals.len() * version.function.frame_bytes as usize / size_of::<Line>()
         });
@@ -147,11 +157,13 @@ fn state<'a>(frames: &mut [Line], version: &'a Version, warp: usize, context: &C
 
 // SAFETY: compiled code makes the interpreter's checks, and the tests of the tiers compare their results.
 unsafe impl Tier for Jit {
-    fn start_slice(&mut self) {
-        self.running = None;
+    fn end_slice(&mut self, kernel: &Kernel, buffer: Option<&mut TraceBuffer>) {
+        if let Some(Running { version: Some(version), .. }) = self.running.take() {
+            self.workspace.get().flush_counts(&version, &mut self.cached, kernel, buffer);
+        }
     }
 
-    fn enter(&mut self, context: &Context<'_>) {
+    fn enter(&mut self, context: &mut Context<'_>) {
         let program = &context.environment.kernel.program;
         if self.running.is_none() {
             let part_lanes = if self.simd == Simd::Avx512 { 16 } else { 8 };
@@ -159,6 +171,8 @@ unsafe impl Tier for Jit {
                 block: context.environment.launch.block,
                 shared_bytes: context.shared.len,
                 part_lanes,
+                logs_accesses: context.trace_buffer.as_ref().is_some_and(|buffer| buffer.has_logs()),
+                logs_passes: context.trace_buffer.as_ref().is_some_and(|buffer| buffer.logs_passes()),
             };
             let profile = Arc::clone(Profile::of(program));
             self.running =
@@ -172,7 +186,7 @@ unsafe impl Tier for Jit {
         if std::mem::replace(&mut self.windows, windows) != windows || program.clustered {
             self.forget_windows();
         }
-        self.workspace.shared = context.shared.host;
+        self.workspace.get().shared = context.shared.host;
     }
 
     fn profile(&mut self, program: &Program, block: BlockId, work: u32) {
@@ -240,8 +254,8 @@ unsafe impl Tier for Jit {
             (&context.environment.kernel.program, version.target.block.volume() as usize);
         let lanes = |warp: usize| u32::MAX.unbounded_shr(((warp + 1) * WARP).saturating_sub(threads) as u32);
         let mut warps = 0..threads.div_ceil(WARP);
-        if self.workspace.waste as u64 >= WORK_BETWEEN_REPORTS {
-            variant.note_waste(std::mem::take(&mut self.workspace.waste).into());
+        if self.workspace.get().waste as u64 >= WORK_BETWEEN_REPORTS {
+            variant.note_waste(std::mem::take(&mut self.workspace.get().waste).into());
             self.unreported += WORK_BETWEEN_REPORTS;
             return false;
         } else if !version.is_restartable {
@@ -278,20 +292,25 @@ unsafe impl Tier for Jit {
             .as_ref()
             .and_then(|running| running.version.as_deref())
             .expect("a warp has been imported");
-        let (workspace, uniforms) = (&mut *self.workspace, context.registers.0);
+        let (workspace, uniforms) = (self.workspace.get(), context.registers.0);
         workspace.frames = self.frames.as_mut_ptr().cast();
         (workspace.fuel, workspace.polled, workspace.arrived) = (*fuel, context.signals.polled, 0);
+        if let Some(buffer) = &context.trace_buffer {
+            workspace.priority = count::priority_of(buffer.block());
+        }
         let mut environment = Environment {
             context,
             version,
             simd: self.simd,
             filled: &mut self.filled,
+            cached: &mut self.cached,
             buffer: &mut self.buffer,
             fault: &mut self.fault,
         };
         workspace.environment = ptr::from_mut(&mut environment).cast();
         // SAFETY: the caller's promise. The frames are those of imported warps, and the records are of windows that the context holds.
         let left = unsafe { version.code.run(workspace, uniforms, order).as_ref() };
+        workspace.log_events(&mut environment);
         self.executed += *fuel - workspace.fuel;
         workspace.credit = (workspace.credit + (*fuel - workspace.fuel) / 8).min(MOST_CREDIT);
         *fuel = workspace.fuel;
@@ -349,8 +368,8 @@ unsafe impl Tier for Jit {
             version.gains[entry].store(gain.min(GREATEST_LOSS.into()) as i32, Relaxed);
             self.unreported += cost as u64;
         }
-        if self.workspace.waste != 0 {
-            variant.note_waste(std::mem::take(&mut self.workspace.waste).into());
+        if self.workspace.get().waste != 0 {
+            variant.note_waste(std::mem::take(&mut self.workspace.get().waste).into());
             self.unreported += WORK_BETWEEN_REPORTS;
         }
     }

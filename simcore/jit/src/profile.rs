@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
-use exec::{Context, Program};
-use ir::BlockId;
+use exec::{Context, Phase, Program};
+use ir::{BlockId, Origin};
 use parking_lot::Mutex;
 
 use crate::cfg::Behaviour;
@@ -140,10 +140,35 @@ impl Variant {
         }
         current.map(|index| compiled.versions.remove(index));
         let behaviour = |block| if is_eager { Behaviour::Any } else { profile.behaviour(block) };
+        context.activity.enter(Phase::Compiling);
         match Version::compile(self.target, &behaviour, compiled.versions.len() < MOST_SPECIALISED, context) {
             Some(version) => compiled.versions.insert(0, (Arc::new(version), size)),
             None => compiled.has_failed = true,
         }
+        context.activity.enter(Phase::Scheduling);
         self.generation.fetch_add(1, Relaxed);
     }
+}
+
+/// What has become of a program in the JIT.
+#[derive(Default)]
+pub struct Summary {
+    pub compilations: u32,
+    /// Whether it was too large, or the host refused executable memory.
+    pub has_failed: bool,
+    /// The instructions for which compiled code leaves to the interpreter.
+    pub interpreted: Vec<Origin>,
+}
+
+/// Gives none if the program has never run beside the JIT.
+pub fn summary(program: &Program) -> Option<Summary> {
+    program.compiled.get()?;
+    let mut summary = Summary::default();
+    for variant in Profile::of(program).variants.lock().iter() {
+        let compiled = variant.compiled.lock();
+        summary.compilations += variant.generation.load(Relaxed);
+        summary.has_failed |= compiled.has_failed;
+        summary.interpreted.extend(compiled.versions.iter().flat_map(|(version, _)| &version.interpreted));
+    }
+    Some(summary)
 }

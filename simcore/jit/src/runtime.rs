@@ -4,11 +4,14 @@ use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use exec::{
-    Context, Exit, FaultKind, Flow, Place, RegisterFile, Simd, Stop, Trap, Warp, load_whole, store_whole,
+    Context, Exit, FaultKind, Flow, Phase, Place, RegisterFile, Simd, Stop, Trap, Warp, load_whole,
+    store_whole,
 };
 use ir::{Origin, Space, Use, WARP, bits, is_local};
+use memmap2::MmapMut;
 
 use crate::cfg::MOST_OPERANDS;
+use crate::count::{CACHED_ACCESSES, COUNTERS, Cached, CachedAccess, EVENTS, Event};
 use crate::function::{Call, Layout, Site};
 use crate::state::lanes_of;
 use crate::version::Version;
@@ -26,6 +29,10 @@ const WINDOW_ALIGN: u64 = 32;
 
 /// Added to the number of a site, it asks [`slow_access`] to finish a store.
 pub const COMMIT: u32 = 1 << 31;
+/// Added to the number of a probe, it asks [`slow_access`] to count an access that has missed its cache.
+pub const PROBE: u32 = 1 << 30;
+/// Added to any number, it asks [`slow_access`] to empty the queue of events, and to give the workspace.
+pub const DRAIN: u32 = 1 << 29;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -83,7 +90,11 @@ pub struct Workspace {
     pub frames: *mut Frame,
     /// Compiled code earns it, and failed guards spend it before they count as waste.
     pub credit: i64,
-    _padding: [u64; 7],
+    /// It is the [`crate::count::priority_of`] the running block.
+    pub priority: u64,
+    /// How much of `events` is in use.
+    pub event_bytes: u64,
+    _padding: [u64; 5],
     /// Each lane's distance from the pointer of an access.
     pub offsets: [u32; WARP],
     /// The elements that are about to be scattered.
@@ -96,6 +107,9 @@ pub struct Workspace {
     /// The registers of an instruction that is called out.
     pub operands: [Line; 4 * MOST_OPERANDS],
     pub records: [Record; RECORDS],
+    pub events: [Event; EVENTS],
+    pub counters: [u64; COUNTERS],
+    pub cached_accesses: [CachedAccess; CACHED_ACCESSES],
 }
 
 /// What compiled code is running for.
@@ -105,15 +119,35 @@ pub struct Environment<'a, 'c> {
     pub simd: Simd,
     /// The sites whose records are not empty.
     pub filled: &'a mut Vec<u32>,
+    pub cached: &'a mut Cached,
     /// It stands in for the memory of an access whose guard has failed.
     pub buffer: &'a mut Vec<u8>,
     pub fault: &'a mut Option<Stop>,
 }
 
+/// A workspace in pages of its own, which cost nothing until they are touched.
+pub struct MappedWorkspace(MmapMut);
+
+impl MappedWorkspace {
+    pub fn new() -> Option<Self> {
+        MmapMut::map_anon(size_of::<Workspace>()).ok().map(Self)
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self) -> &mut Workspace {
+        // SAFETY: the pages are large enough and aligned, and they start as zeros, which is a valid workspace.
+        unsafe { &mut *self.0.as_mut_ptr().cast() }
+    }
+}
+
 impl Workspace {
-    pub fn new() -> Box<Self> {
-        // SAFETY: it has only numbers and raw pointers.
-        unsafe { Box::new_zeroed().assume_init() }
+    #[inline(always)]
+    pub fn log_events(&mut self, environment: &mut Environment<'_, '_>) {
+        if self.event_bytes != 0
+            && let Some(buffer) = &mut environment.context.trace_buffer
+        {
+            self.drain_events(environment.cached, buffer);
+        }
     }
 
     /// Gives a site the window of an address, and tells whether that is a new one.
@@ -222,8 +256,16 @@ const SLOW_PATH_COST: u32 = 64;
 pub unsafe extern "C" fn slow_access(workspace: &mut Workspace, request: u32, frame: &Frame) -> *mut u8 {
     // SAFETY: it is set for the whole of a run.
     let environment = unsafe { &mut *workspace.environment };
+    if request & DRAIN != 0 {
+        workspace.log_events(environment);
+        return ptr::from_mut(workspace).cast();
+    } else if request & PROBE != 0 {
+        // SAFETY: the caller's promise.
+        return unsafe { workspace.miss(environment, (request & !PROBE) as usize, frame) };
+    }
     let (number, version) = ((request & !COMMIT) as usize, environment.version);
     let (site, homes) = (&version.function.sites[number], workspace.addresses.as_ptr());
+    environment.context.activity.enter_at(Phase::SlowPath, site.origins[0]);
     // SAFETY: the guard has put a double of that shape there.
     let addresses = unsafe {
         lanes_of(&version.tables, site.address.0, ir::Class::Double, homes.cast(), homes.add(1).cast())
@@ -279,6 +321,7 @@ pub unsafe extern "C" fn slow_access(workspace: &mut Workspace, request: u32, fr
             return ptr::null_mut();
         }
     }
+    environment.context.activity.enter(Phase::Compiled);
     buffer
 }
 
@@ -293,7 +336,9 @@ pub unsafe extern "C" fn call_out(
     lanes: u32,
 ) -> bool {
     // SAFETY: it is set for the whole of a run.
-    let Environment { context, version, simd, fault, .. } = unsafe { &mut *workspace.environment };
+    let environment = unsafe { &mut *workspace.environment };
+    workspace.log_events(environment);
+    let Environment { context, version, simd, fault, .. } = environment;
     if lanes == 0 {
         return true;
     }
@@ -304,9 +349,11 @@ pub unsafe extern "C" fn call_out(
                 &mut context.registers,
                 RegisterFile(workspace.operands.as_mut_ptr().cast()),
             );
+            context.activity.enter_at(Phase::CalledOut, instruction.origin);
             // SAFETY: its slots are in the workspace, and the code was compiled for this CPU.
             let result = unsafe { instruction.run(*simd, context, warp) };
             (context.registers, workspace.polled) = (registers, context.signals.polled);
+            context.activity.enter(Phase::Compiled);
             frame.find_local_memory(context);
             (result, instruction.origin)
         }

@@ -42,6 +42,8 @@ pub enum Scalar {
     Truncate,
     /// It keeps only the highest set bit of a word.
     Highest,
+    /// It counts the set bits of a word.
+    Population,
 }
 
 impl Scalar {
@@ -76,6 +78,7 @@ impl Scalar {
             Self::Extend => a as i32 as u64,
             Self::Truncate => a,
             Self::Highest => a.checked_ilog2().map_or(0, |bit| 1 << bit),
+            Self::Population => a.count_ones().into(),
             Self::Select => unreachable!("it has three sources"),
         };
         if wide { value } else { (value as u32).into() }
@@ -137,7 +140,7 @@ impl Graph {
             {
                 self.scalar(op, wide, inner, op.fold(wide, earlier, bits))
             }
-            (Extend | Truncate | Highest, ..) => self.pure(Kind::Scalar(op, wide), &[a]),
+            (Extend | Truncate | Highest | Population, ..) => self.pure(Kind::Scalar(op, wide), &[a]),
             _ => self.pure(Kind::Scalar(op, wide), &[a, b]),
         }
     }

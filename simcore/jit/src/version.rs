@@ -34,6 +34,8 @@ pub struct Version {
     pub has_dynamic_stack: bool,
     /// What each entry has saved so far, beyond the cost of moving the registers.
     pub gains: Box<[AtomicI32]>,
+    /// The instructions that it leaves to the interpreter, with the rest of their basic blocks.
+    pub interpreted: Vec<Origin>,
 }
 
 impl Version {
@@ -88,6 +90,7 @@ impl Version {
             is_restartable,
             has_dynamic_stack,
             gains,
+            interpreted: cfg.interpreted(program).collect(),
         })
     }
 

@@ -89,6 +89,14 @@ impl Lines {
         self.locator(image)(origin)
     }
 
+    /// Gives the opcode of an instruction, with its modifiers.
+    pub fn opcode<'a>(&self, image: &'a Image, origin: Origin) -> &'a str {
+        let line = &self.lines[origin.0 as usize];
+        let words = image.units[line.unit as usize].text[line.span.start as usize..]
+            .split([' ', '\t', '\r', '\n', ';']);
+        words.into_iter().find(|word| word.starts_with(char::is_alphabetic)).unwrap_or_default()
+    }
+
     /// Locates many instructions. It counts the lines of PTX from the last one, and finds each file once.
     pub fn locator<'a>(&'a self, image: &'a Image) -> impl FnMut(Origin) -> Location + 'a {
         let mut counters: Vec<_> = image.units.iter().map(|unit| LineCounter::new(&unit.text)).collect();

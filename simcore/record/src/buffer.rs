@@ -9,12 +9,15 @@ use trace::{Batch, Pattern, WarpLog};
 use super::cost::{Cost, SECTOR_BYTES, packed, space_of};
 
 const PHASES: usize = SECTOR_BYTES as usize;
+/// After so many new shapes in a row, a site that is not logged stops looking for its last one, until its count of misses wraps around.
+const MISSES_TO_GIVE_UP: u8 = 4;
 
+/// The warps that have passed a site, their lanes that count, and the warps in which only some lanes did.
 #[derive(Clone, Copy, Default)]
-struct Count {
-    warps: u64,
-    threads: u64,
-    splits: u64,
+pub struct Count {
+    pub warps: u64,
+    pub threads: u64,
+    pub splits: u64,
 }
 
 /// The access of the greatest rank is the sample: that with most waste, then most lanes, then the earliest block, warp
@@ -38,6 +41,8 @@ struct Accesses {
     /// The sums for the earlier shapes.
     tally: Tally,
     rank: Rank,
+    /// How many accesses in a row have each had a new shape.
+    misses: u8,
 }
 
 impl Accesses {
@@ -69,33 +74,35 @@ impl Accesses {
     #[inline]
     fn flush_shape(&mut self) {
         for phase in bits(std::mem::take(&mut self.phases)) {
-            let ((cost, uses), tally) = (self.costs[phase], &mut self.tally);
-            for (sums, [needed, fewest]) in
-                [(&mut tally.global, cost.global), (&mut tally.shared, cost.shared)]
-            {
-                let each = [needed.min(1), needed, fewest];
-                sums.iter_mut().zip(each).for_each(|(sum, each)| *sum += uses * u64::from(each));
-            }
-            tally.local += uses * u64::from(cost.is_local);
-            tally.warps += uses;
-            tally.threads += uses * u64::from(self.lanes.count_ones());
+            let (cost, uses) = self.costs[phase];
+            add_uses(&mut self.tally, cost, self.lanes, uses);
         }
     }
 
     #[cold]
-    fn take_sample(&mut self, rank: Rank, first: u64, cost: Cost) {
+    fn take_sample(&mut self, rank: Rank, addresses: &[u64; WARP], lanes: u32, cost: Cost) {
         let (Reverse((block, warp, _)), mut steps) = (rank.2, Vec::new());
-        Pattern::steps(packed(&self.offsets, self.lanes, &mut [0; WARP]), |step, count| {
-            steps.push((step, count))
-        });
-        let (first, cost) = match self.space {
+        let first = addresses[lanes.trailing_zeros() as usize];
+        let space = space_of(first);
+        Pattern::steps(packed(addresses, lanes, &mut [0; WARP]), |step, count| steps.push((step, count)));
+        let (first, cost) = match space {
             Space::Global => (first, cost.global),
             _ => (first % WINDOW_BYTES, cost.shared),
         };
         self.rank = rank;
-        self.tally.sample =
-            Some(Sample { block, warp, mask: self.lanes, space: self.space, cost, first, steps });
+        self.tally.sample = Some(Sample { block, warp, mask: lanes, space, cost, first, steps });
     }
+}
+
+#[inline(always)]
+fn add_uses(tally: &mut Tally, cost: Cost, lanes: u32, uses: u64) {
+    for (sums, [needed, fewest]) in [(&mut tally.global, cost.global), (&mut tally.shared, cost.shared)] {
+        let each = [needed.min(1), needed, fewest];
+        sums.iter_mut().zip(each).for_each(|(sum, each)| *sum += uses * u64::from(each));
+    }
+    tally.local += uses * u64::from(cost.is_local);
+    tally.warps += uses;
+    tally.threads += uses * u64::from(lanes.count_ones());
 }
 
 pub struct TraceBuffer {
@@ -126,9 +133,41 @@ impl TraceBuffer {
         self.place = (block, slice);
     }
 
+    /// Goes on to another block within a time slice. The trace has no logs.
+    #[inline]
+    pub fn start_block(&mut self, block: u64) {
+        self.place.0 = block;
+    }
+
+    /// The running block's index in the grid.
+    #[inline]
+    pub fn block(&self) -> u64 {
+        self.place.0
+    }
+
+    /// Whether each warp's accesses are logged, and not only counted.
+    #[inline]
+    pub fn has_logs(&self) -> bool {
+        self.detail != Detail::Counters
+    }
+
+    /// Whether each warp's passes are logged.
+    pub fn logs_passes(&self) -> bool {
+        self.detail == Detail::Instructions
+    }
+
+    pub fn count_mut(&mut self, site: u32) -> &mut Count {
+        &mut self.counts[site as usize]
+    }
+
+    /// Counts more accesses like one that [`Self::access`] was given, and that were in the same warp or later ones.
+    pub fn repeat(&mut self, site: u32, cost: Cost, lanes: u32, uses: u64) {
+        add_uses(&mut self.accesses[site as usize].get_or_insert_default().tally, cost, lanes, uses);
+    }
+
     #[inline]
     pub fn end_slice(&mut self) {
-        if self.detail != Detail::Counters {
+        if self.has_logs() {
             self.batch.add(self.place.0, self.place.1, &mut self.logs);
         }
     }
@@ -148,37 +187,68 @@ impl TraceBuffer {
         }
     }
 
+    /// Logs a pass that has been counted in another way.
+    #[inline(always)]
+    pub fn log_pass(&mut self, site: u32, warp: u32, lanes: u32) {
+        self.logs[warp as usize % WARP].pass(site, lanes);
+    }
+
+    /// Logs an access that has been counted in another way. `first` is the first lane's address in its state space.
+    #[inline(always)]
+    pub fn log_access(&mut self, site: u32, warp: u32, lanes: u32, first: u64, pattern: &Pattern) {
+        self.logs[warp as usize % WARP].access(site, lanes, first, pattern);
+    }
+
+    /// The pattern of the access that was last logged at a site.
+    pub fn pattern(&self, site: u32) -> Pattern {
+        self.accesses[site as usize].as_ref().map(|known| known.pattern.clone()).unwrap_or_default()
+    }
+
     /// Counts a warp whose lanes go to several targets.
     pub fn split(&mut self, site: u32) {
         let count = &mut self.counts[site as usize];
         (count.warps, count.splits) = (count.warps + 1, count.splits + 1);
     }
 
-    /// Counts and logs an access. At least one lane must be active, and the addresses must be generic.
+    /// Counts and logs an access, and gives its cost. At least one lane must be active, and the addresses must be generic.
     #[inline(always)]
-    pub fn access(&mut self, site: u32, access: &Access, warp: u32, lanes: u32, addresses: &[u64; WARP]) {
+    pub fn access(
+        &mut self,
+        site: u32,
+        access: &Access,
+        warp: u32,
+        lanes: u32,
+        addresses: &[u64; WARP],
+    ) -> Cost {
         let known = self.accesses[site as usize].get_or_insert_default();
         let (first, is_logged) =
             (addresses[lanes.trailing_zeros() as usize % WARP], self.detail != Detail::Counters);
-        if !known.has_shape(addresses, lanes, first) {
+        let is_scattered = known.misses >= MISSES_TO_GIVE_UP && !is_logged;
+        let is_new = is_scattered || !known.has_shape(addresses, lanes, first);
+        known.misses = if is_new { known.misses.wrapping_add(1) } else { 0 };
+        if is_new && !is_scattered {
             known.reshape(addresses, lanes, first, is_logged);
         }
         let phase = first as usize % PHASES;
-        if known.phases >> phase & 1 == 0 {
-            known.phases |= 1 << phase;
-            known.costs[phase] = (Cost::of(addresses, lanes, access.size() as u64), 0);
+        let is_known = !is_new && known.phases >> phase & 1 != 0;
+        let cost =
+            if is_known { known.costs[phase].0 } else { Cost::of(addresses, lanes, access.size() as u64) };
+        if is_scattered {
+            add_uses(&mut known.tally, cost, lanes, 1);
+        } else if is_known {
+            known.costs[phase].1 += 1;
+        } else {
+            (known.phases, known.costs[phase]) = (known.phases | 1 << phase, (cost, 1));
         }
-        let (cost, uses) = &mut known.costs[phase];
-        *uses += 1;
-        let cost = *cost;
         let rank = (cost.waste(), lanes.count_ones(), Reverse((self.place.0, warp, self.place.1)));
         if rank > known.rank {
-            known.take_sample(rank, first, cost);
+            known.take_sample(rank, addresses, lanes, cost);
         }
         if is_logged {
             let address = first.wrapping_sub(access.space.window().unwrap_or(0));
             self.logs[warp as usize % WARP].access(site, lanes, address, &known.pattern);
         }
+        cost
     }
 
     /// Returns the sums over a launch's buffers, for the sites that were reached.

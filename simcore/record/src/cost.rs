@@ -1,7 +1,7 @@
 //! Computes what one warp's access costs on a GPU: sectors of global memory, and passes over the banks of shared
 //! memory.
 
-use ir::{CONST_WINDOW, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP, WINDOW_BYTES, bits, is_in};
+use ir::{CONST_WINDOW, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP, bits, is_in};
 use trace::event::Space;
 
 pub const SECTOR_BYTES: u64 = 32;
@@ -39,52 +39,64 @@ pub fn packed<'a>(values: &'a [u64; WARP], lanes: u32, buffer: &'a mut [u64; WAR
     &buffer[..lanes.count_ones() as usize]
 }
 
-/// Visits each different `address >> shift` once, for up to a warp's addresses. That is quicker than sorting them.
+/// Gives each lane a one if it is the highest of `lanes` with its key, and else a zero. Comparing all pairs takes few vector instructions.
 #[inline(always)]
-fn each_distinct(addresses: &[u64], shift: u32, mut visit: impl FnMut(u64)) {
-    // This is an open-addressing hash table of positions, counted from 1.
-    let mut table = [0_u8; 256];
-    for (position, address) in (1..).zip(addresses) {
-        let unit = address >> shift;
-        let mut slot = (unit.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
-        loop {
-            match table[usize::from(slot)] {
-                0 => {
-                    table[usize::from(slot)] = position;
-                    break visit(unit);
-                }
-                other if addresses[usize::from(other) - 1] >> shift == unit => break,
-                _ => slot = slot.wrapping_add(1),
-            }
+fn representatives<K: Copy + PartialEq>(keys: &[K; WARP], lanes: u32) -> [u32; WARP] {
+    let mut highest = [u32::MAX; WARP];
+    for other in bits(lanes) {
+        let key = keys[other % WARP];
+        for lane in 0..WARP {
+            highest[lane] = if keys[lane] == key { other as u32 } else { highest[lane] };
         }
     }
+    (0..).zip(&mut highest).for_each(|(lane, highest)| *highest = u32::from(*highest == lane));
+    highest
+}
+
+/// The number of aligned units of `bytes` that the lanes go to. `is_near` says that their addresses have the same upper word.
+#[inline(always)]
+fn distinct_units(addresses: &[u64; WARP], lanes: u32, bytes: u64, is_near: bool) -> u32 {
+    if !is_near {
+        return representatives(&addresses.map(|address| address & !(bytes - 1)), lanes).iter().sum();
+    }
+    let mut keys = [0; WARP];
+    keys.iter_mut().zip(addresses).for_each(|(key, &address)| *key = address as u32 & !(bytes as u32 - 1));
+    representatives(&keys, lanes).iter().sum()
 }
 
 impl Cost {
     /// Computes the cost of generic addresses. At least one lane must be active, and `bytes` a power of two up to a
     /// sector.
+    #[inline(always)]
     pub fn of(addresses: &[u64; WARP], lanes: u32, bytes: u64) -> Self {
-        let mut buffer = [0; WARP];
-        let active = packed(addresses, lanes, &mut buffer);
-        let spread = active.iter().fold(0, |spread, address| spread | address ^ active[0]);
-        let (space, none) = (space_of(active[0]), Self::default());
-        let alike = match spread < WINDOW_BYTES {
-            true => lanes,
-            false => bits(lanes)
-                .fold(0, |alike, lane| alike | u32::from(space_of(addresses[lane]) == space) << lane),
-        };
-        if alike != lanes {
-            let [a, b] = [alike, lanes ^ alike].map(|lanes| Self::of(addresses, lanes, bytes));
-            return Self {
-                global: a.global.max(b.global),
-                shared: a.shared.max(b.shared),
-                is_local: a.is_local || b.is_local,
-            };
+        let first = addresses[lanes.trailing_zeros() as usize % WARP];
+        let mut differences = 0;
+        for (lane, address) in (0..).zip(addresses) {
+            differences |= ((address ^ first) >> 32) as u32 & (lanes >> lane & 1).wrapping_neg();
         }
+        if differences == 0 {
+            Self::in_space(space_of(first), addresses, lanes, bytes, true)
+        } else {
+            Self::of_any_spaces(addresses, lanes, bytes)
+        }
+    }
+
+    #[cold]
+    fn of_any_spaces(addresses: &[u64; WARP], lanes: u32, bytes: u64) -> Self {
+        let [global, shared, local] = [Space::Global, Space::Shared, Space::Local].map(|space| {
+            let own =
+                bits(lanes).fold(0, |own, lane| own | u32::from(space_of(addresses[lane]) == space) << lane);
+            if own == 0 { Self::default() } else { Self::in_space(space, addresses, own, bytes, false) }
+        });
+        Self { global: global.global, shared: shared.shared, is_local: local.is_local }
+    }
+
+    #[inline(always)]
+    fn in_space(space: Space, addresses: &[u64; WARP], lanes: u32, bytes: u64, is_near: bool) -> Self {
         match space {
-            Space::Global => Self { global: sectors(active, bytes), ..none },
-            Space::Shared => Self { shared: passes(addresses, lanes, bytes), ..none },
-            _ => Self { is_local: space == Space::Local, ..none },
+            Space::Global => Self { global: sectors(addresses, lanes, bytes, is_near), ..Self::default() },
+            Space::Shared => Self { shared: passes(addresses, lanes, bytes), ..Self::default() },
+            _ => Self { is_local: space == Space::Local, ..Self::default() },
         }
     }
 
@@ -93,35 +105,43 @@ impl Cost {
     }
 }
 
-fn sectors(addresses: &[u64], bytes: u64) -> [u8; 2] {
-    let is_sorted = addresses.is_sorted();
-    let distinct = |unit: u64| {
-        if is_sorted {
-            return 1 + addresses.windows(2).filter(|pair| pair[0] ^ pair[1] >= unit).count();
-        }
-        let mut count = 0;
-        each_distinct(addresses, unit.trailing_zeros(), |_| count += 1);
-        count
+#[inline(always)]
+fn sectors(addresses: &[u64; WARP], lanes: u32, bytes: u64, is_near: bool) -> [u8; 2] {
+    let sectors = distinct_units(addresses, lanes, SECTOR_BYTES, is_near);
+    let elements = if sectors == lanes.count_ones() {
+        sectors
+    } else {
+        distinct_units(addresses, lanes, bytes, is_near)
     };
-    let sectors = distinct(SECTOR_BYTES);
-    let elements = if sectors == addresses.len() { sectors } else { distinct(bytes) };
-    [sectors as u8, (elements as u64 * bytes).div_ceil(SECTOR_BYTES) as u8]
+    [sectors as u8, (u64::from(elements) * bytes).div_ceil(SECTOR_BYTES) as u8]
 }
 
 /// Accesses wider than a bank are served for half or a quarter of the warp at a time. Each such part takes as many
 /// passes as one bank has different words.
+#[inline(always)]
 fn passes(addresses: &[u64; WARP], lanes: u32, bytes: u64) -> [u8; 2] {
-    let width = bytes.max(BANK_BYTES);
-    let (at_once, mut buffer, mut cost) = ((PASS_BYTES / width) as usize, [0; WARP], [0; 2]);
-    let parts = (0..WARP).step_by(at_once).map(|first| lanes & u32::MAX >> (WARP - at_once) << first);
-    for part in parts.filter(|&part| part != 0) {
-        let mut depths = [0_u8; WARP];
-        each_distinct(packed(addresses, part, &mut buffer), width.trailing_zeros(), |word| {
-            depths[word as usize & (at_once - 1)] += 1;
-        });
-        cost = [cost[0] + depths.into_iter().fold(1, u8::max), cost[1] + 1];
+    let width = bytes.max(BANK_BYTES).ilog2();
+    let at_once = (PASS_BYTES >> width) as u32;
+    // A key has the lane's part in its low bits, and a bank's number has it in its high ones.
+    let (mut keys, mut banks) = ([0; WARP], [0; WARP]);
+    for (lane, (key, &address)) in (0..).zip(keys.iter_mut().zip(addresses)) {
+        *key = address as u32 >> width << width | lane >> at_once.ilog2();
     }
-    cost
+    let representatives = representatives(&keys, lanes);
+    for (lane, bank) in (0..).zip(&mut banks) {
+        let own = keys[lane as usize] >> width & (at_once - 1) | lane & !(at_once - 1);
+        *bank = (own | representatives[lane as usize].wrapping_sub(1)) as u8;
+    }
+    let mut depths = [0_u8; WARP];
+    for lane in bits(lanes) {
+        let bank = banks[lane % WARP];
+        (0..).zip(&mut depths).for_each(|(own, depth)| *depth += u8::from(own == bank));
+    }
+    if at_once == WARP as u32 {
+        return [depths.into_iter().fold(0, u8::max), 1];
+    }
+    let deepest = depths.chunks(at_once as usize).map(|part| part.iter().copied().fold(0, u8::max));
+    deepest.fold([0; 2], |[needed, fewest], depth| [needed + depth, fewest + depth.min(1)])
 }
 
 #[cfg(test)]

@@ -12,12 +12,14 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-pub use buffer::TraceBuffer;
+pub use buffer::{Count, TraceBuffer};
+pub use cost::{Cost, SECTOR_BYTES};
 use launch::{KernelInfo, StreamInfo};
 use memory::{Buffer, Kind, Listener, Region};
 pub use order::{Frontier, Order};
 use parking_lot::{Mutex, MutexGuard};
 pub use recording::{KernelFacts, LaunchState, Recording};
+pub use trace::Pattern;
 use trace::Writer;
 use trace::event::{self, Allocation, Detail, Done, Event, MemoryKind, Side, Task, Work};
 

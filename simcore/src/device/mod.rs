@@ -3,6 +3,7 @@
 mod context;
 mod host_memory;
 mod queue;
+mod sampler;
 mod scheduler;
 mod stream;
 #[cfg(test)]
@@ -13,6 +14,7 @@ pub use context::{Context, Limit, LimitError};
 pub use launch::{Footprint, Gpu, Refusal, StreamKind};
 pub use memory::{Buffer, Place, Shape};
 pub use profile::{Attribute, Profile, ProfileError};
+pub use sampler::{Compilation, KernelTime, Sampler};
 pub use scheduler::{LaunchReport, Scheduler, SchedulerConfig};
 pub use stream::{Event, Next, Stream, StreamError};
 pub use transfer::Completion;

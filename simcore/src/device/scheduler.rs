@@ -17,7 +17,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use record::Recorder;
 
 use super::queue::{Job, Marker, QueuedLaunch, Queues, Work};
-use super::{Context, Next, Stream, StreamError, StreamKind};
+use super::{Context, Next, Sampler, Stream, StreamError, StreamKind};
 use crate::module::Kernel;
 
 /// How long a thread polls before it sleeps. It is about what a sleep and a wake-up cost.
@@ -32,6 +32,8 @@ const THREADS_WORTH_SHARING: u64 = 2048;
 const STREAM_DEPTH: u64 = 8192;
 /// How long cancelled work gets to stop.
 const CANCEL_GRACE: Duration = Duration::from_secs(1);
+/// With less address space than this left, a worker only interprets, since a heap that ran out would end the process.
+const ROOM_TO_COMPILE: u64 = 256 << 20;
 /// The size of the stack of each thread that the scheduler starts.
 pub(super) const STACK_BYTES: usize = 8 << 20;
 
@@ -47,6 +49,7 @@ pub struct SchedulerConfig {
     pub on_launch_end: fn(LaunchReport<'_>),
     pub checker: Option<Arc<Checker>>,
     pub recorder: Option<Arc<Recorder>>,
+    pub sampler: Option<Arc<Sampler>>,
 }
 
 pub struct LaunchReport<'a> {
@@ -230,13 +233,22 @@ impl Scheduler {
 
     fn add_worker(self: &Arc<Self>, state: &mut State) -> Result<(), StreamError> {
         let (scheduler, index) = (Arc::clone(self), state.workers);
+        if let Some(sampler) = self.config.sampler.clone().filter(|_| index == 0) {
+            spawn("cuda-sim-sampler", move || sampler.run())?;
+        }
         spawn("cuda-sim-worker", move || scheduler.run_worker(index))?;
         state.workers += 1;
         Ok(())
     }
 
+    fn new_worker(&self) -> Worker {
+        let engine =
+            if crate::memory::can_map(ROOM_TO_COMPILE) { self.config.engine } else { Engine::Interpreter };
+        Worker::new(self.config.simd, |simd| Jit::tier(engine, simd))
+    }
+
     fn run_worker(self: Arc<Self>, index: usize) {
-        let mut worker = Worker::new(self.config.simd, |simd| Jit::tier(self.config.engine, simd));
+        let mut worker = self.new_worker();
         let (mut previous, mut stalls) = (0, 0);
         let mut state = self.state.lock();
         loop {
@@ -244,7 +256,9 @@ impl Scheduler {
             previous = stream.id();
             let done = match job {
                 Job::Task(task) => {
+                    let timed = self.config.sampler.as_ref().map(|sampler| (sampler, Instant::now()));
                     MutexGuard::unlocked(&mut state, || task(stream.context.check().err()));
+                    timed.inspect(|(sampler, start)| sampler.add_transfer(start.elapsed()));
                     true
                 }
                 Job::Steps(mut steps) => {
@@ -264,7 +278,7 @@ impl Scheduler {
                 }
                 Job::Step(run) => {
                     let result = MutexGuard::unlocked(&mut state, || {
-                        self.run_slice(&stream, &run, &mut worker, &mut stalls)
+                        self.run_slice(&stream, &run, (index, &mut worker), &mut stalls)
                     });
                     self.after_slice(&mut state, stream.id(), &run, result, index)
                 }
@@ -303,12 +317,19 @@ impl Scheduler {
         &self,
         stream: &Stream,
         run: &QueuedLaunch,
-        worker: &mut Worker,
+        (index, worker): (usize, &mut Worker),
         stalls: &mut u32,
     ) -> SliceResult {
         let (context, mut children) = (&stream.context, Vec::new());
         run.task.as_ref().inspect(|task| task.start());
-        let outcome = match catch_unwind(AssertUnwindSafe(|| run.grid.step(worker))) {
+        let step = |worker: &mut Worker| catch_unwind(AssertUnwindSafe(|| run.grid.step(worker)));
+        let step = match &self.config.sampler {
+            Some(sampler) => {
+                sampler.sample(index, Arc::clone(worker.activity()), run.grid.kernel(), || step(worker))
+            }
+            None => step(worker),
+        };
+        let outcome = match step {
             Ok(Step::Idle) => return SliceResult::Leave,
             Ok(Step::Finished(mut outcome)) => {
                 outcome.fault.take_if(|fault| context.fault.set(fault.kind).is_err());
@@ -329,7 +350,7 @@ impl Scheduler {
             Err(_) => {
                 _ = context.fault.set(FaultKind::Unsupported);
                 run.grid.cancel();
-                *worker = Worker::new(self.config.simd, |simd| Jit::tier(self.config.engine, simd));
+                *worker = self.new_worker();
                 None
             }
         };

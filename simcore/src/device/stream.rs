@@ -166,7 +166,7 @@ impl Stream {
         });
         let recording =
             traced.zip(instrumented).map(|(traced, probed)| Recording::new(traced, probed.facts(), number));
-        let (code, (oversight, task)) =
+        let (code, (monitor, task)) =
             (instrumented.map_or(&kernel.plain, |kernel| &kernel.code), plan.unzip());
         let profile = Arc::clone(&context.profile);
         let grid = Grid::new(
@@ -175,7 +175,7 @@ impl Stream {
             machine,
             resources,
             profile,
-            oversight.unwrap_or_default(),
+            monitor.unwrap_or_default(),
             recording,
         );
         refusal.inspect(|error| grid.refuse(&error.to_string()));

@@ -20,6 +20,7 @@ fn context(host_threads: usize) -> Arc<Context> {
         on_launch_end: |_| (),
         checker: None,
         recorder: None,
+        sampler: None,
     };
     context_on(Scheduler::new(config))
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use check::CheckedKernel;
 use exec::{Callee, Executable};
@@ -50,6 +51,10 @@ impl exec::Module for Linked {
         self.lines.locate(&self.source.variables.image, origin)
     }
 
+    fn opcode(&self, origin: Origin) -> &str {
+        self.lines.opcode(&self.source.variables.image, origin)
+    }
+
     fn kernel_at(&self, address: u64) -> Option<Result<Callee, String>> {
         let module = self.source.module.upgrade()?;
         let kernel = module.compiled(module.image().kernel_at(address)?).map_err(|error| error.to_string());
@@ -70,7 +75,7 @@ pub(super) fn refusal(image: &lower::Image, entry: SymbolId, error: passes::Erro
 
 impl Source {
     fn compile(&self, observer: bool, trace: bool) -> Result<(Instrumented, VariableLayout), LoadError> {
-        let image = &self.variables.image;
+        let (image, start) = (&self.variables.image, Instant::now());
         let coverage = image.coverage.get();
         let instrumentation =
             Instrumentation { observer, trace, coverage: coverage.map(|coverage| &coverage.points) };
@@ -88,7 +93,14 @@ impl Source {
         let lines = Arc::new(lines);
         let module = Box::new(Linked { source: self.clone(), lines: Arc::clone(&lines) });
         let counters = coverage.map(|coverage| Arc::clone(&coverage.counters)).unwrap_or_default();
-        let code = Arc::new(exec::Kernel { info, program, module, counters, unsupported });
+        let code = Arc::new(exec::Kernel {
+            info,
+            program,
+            module,
+            counters,
+            unsupported,
+            lowering: start.elapsed(),
+        });
         let instrumented = Instrumented {
             code,
             checked: None,

@@ -26,6 +26,25 @@ fn run_applies_options_over_variables() {
 }
 
 #[test]
+fn hotspots_rank_kernels_and_say_what_was_not_compiled() {
+    let program = compile("hot", "hot", &["-lineinfo"]);
+    let output = cuda_sim(&["run", "--hotspots", &program]).output().unwrap();
+    let (stdout, stderr) =
+        (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    assert!(output.status.success() && stdout == "started\n", "{stdout}{stderr}");
+    let (busy, brief) = stderr.split_once("brief(unsigned int*)").expect(&stderr);
+    assert!(busy.contains("hotspots of process") && busy.contains("busy(unsigned int*)"), "{stderr}");
+    assert!(brief.contains("parsing and lowering") && brief.contains("not compiled: all of it"), "{stderr}");
+    if !busy.contains("the CPU") {
+        assert!(
+            busy.contains("  compiled code") && busy.contains("not compiled: call.uni, first at "),
+            "{stderr}"
+        );
+        assert!(busy.contains("hot.cu:11") && brief.contains("did not run for long enough"), "{stderr}");
+    }
+}
+
+#[test]
 fn every_built_in_gpu_serves_the_host_api() {
     let program = compile("host_api", "host-api", &["-arch=compute_75"]);
     for gpu in ["rtx5090", "h100", "a100", "t4"] {

@@ -4,7 +4,7 @@
 //! two differ only in what comes after: a thread has skipped it if it ends in the same code as those that waited.
 
 use exec::Warp;
-use exec::observe::Party;
+use exec::observe::Arrival;
 use ir::{BlockId, Origin, WARP, Words, bits};
 
 use super::findings::Key;
@@ -110,10 +110,10 @@ impl LaunchChecker {
         warp: &Warp,
         barrier: usize,
         is_for_all: bool,
-        parties: &[Party<'_>],
+        arrivals: &[Arrival<'_>],
     ) {
         let mut first = self.divergence().arrivals[barrier].filter(|_| is_for_all);
-        for &(wait, lanes) in parties {
+        for &(wait, lanes) in arrivals {
             let own = self.lanes_at(&Warp { lanes, ..*warp }, wait.origin);
             let other = *first.get_or_insert(own);
             let is_aligned = |origin| self.grid.checked.is_aligned_barrier(origin);
@@ -127,9 +127,9 @@ impl LaunchChecker {
     }
 
     /// Checks the member masks of a warp operation. `masks` has one for each lane.
-    pub(super) fn check_members(&mut self, warp: &Warp, live: u32, parties: &[Party<'_>], masks: &Words) {
+    pub(super) fn check_members(&mut self, warp: &Warp, live: u32, arrivals: &[Arrival<'_>], masks: &Words) {
         let non_members = bits(warp.lanes).fold(0, |lanes, lane| lanes | !masks[lane] & 1 << lane);
-        for &(wait, lanes) in parties {
+        for &(wait, lanes) in arrivals {
             for (mask, lanes) in by_value(lanes, *masks) {
                 let alike = lanes_where(|lane| masks[lane] == mask);
                 let mismatched = mask & warp.lanes & !alike & !non_members;

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use bounds::Area;
 use calls::Calls;
 use divergence::Divergence;
-use exec::observe::{Party, Placement, Step};
+use exec::observe::{Arrival, Placement, Step};
 use exec::{Collective, Fault, Flow, Observer, Slot, Warp};
 use findings::{Key, LaunchFindings};
 use happens_before::SilentStores;
@@ -332,12 +332,12 @@ impl Observer for LaunchChecker {
         warp: &Warp,
         live: u32,
         collective: Collective,
-        parties: &[Party<'_>],
+        arrivals: &[Arrival<'_>],
         sources: &[Words],
     ) {
-        let op = parties[0].0.op;
-        self.check_members(warp, live, parties, &sources[0]);
-        self.exchange(warp, collective, parties, sources, op.spread() == Spread::Shuffles);
+        let op = arrivals[0].0.op;
+        self.check_members(warp, live, arrivals, &sources[0]);
+        self.exchange(warp, collective, arrivals, sources, op.spread() == Spread::Shuffles);
         for (_, lanes) in by_value(warp.lanes, sources[0]) {
             let (order, warp) = (&mut self.cluster.order, &Warp { lanes, ..*warp });
             if op.effect().orders_warp {
@@ -348,16 +348,16 @@ impl Observer for LaunchChecker {
         }
     }
 
-    fn arrive(&mut self, warp: &Warp, barrier: usize, is_for_all: bool, parties: &[Party<'_>]) {
-        for &(wait, lanes) in parties {
+    fn arrive(&mut self, warp: &Warp, barrier: usize, is_for_all: bool, arrivals: &[Arrival<'_>]) {
+        for &(wait, lanes) in arrivals {
             let warp = Warp { lanes, ..*warp };
             wait.sources
                 .iter()
                 .for_each(|&slot| self.require_defined(&warp, slot, wait.origin, Purpose::Barrier));
             wait.results.iter().for_each(|&slot| self.state(&warp).taints.define(slot, lanes));
         }
-        self.check_arrival(warp, barrier, is_for_all, parties);
-        if !parties[0].0.holds_back() {
+        self.check_arrival(warp, barrier, is_for_all, arrivals);
+        if !arrivals[0].0.holds_back() {
             self.cluster.order.arrive(self.rank, warp, barrier);
         }
     }

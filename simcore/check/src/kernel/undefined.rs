@@ -1,7 +1,7 @@
 //! Propagates undefined values through registers and memory, and reports those that decide a branch, an address or a
 //! result. Like Memcheck, it does not report a mere copy.
 
-use exec::observe::{Party, Step, Values};
+use exec::observe::{Arrival, Step, Values};
 use exec::{Collective, Flow, Slot, Warp};
 use ir::{Origin, Space, Spread, WARP, WINDOW_BYTES, Words, bits, is_local};
 
@@ -152,7 +152,7 @@ impl LaunchChecker {
         &mut self,
         warp: &Warp,
         collective: Collective,
-        parties: &[Party<'_>],
+        arrivals: &[Arrival<'_>],
         sources: &[Words],
         is_shuffle: bool,
     ) {
@@ -164,7 +164,7 @@ impl LaunchChecker {
             return;
         }
         let mut tainted: Vec<Option<Tainted>> = vec![None; sources.len()];
-        for &(wait, lanes) in parties {
+        for &(wait, lanes) in arrivals {
             self.require_defined(&Warp { lanes, ..*warp }, wait.sources[0], wait.origin, Purpose::Barrier);
             for (all, &slot) in tainted.iter_mut().zip(&wait.sources).skip(1) {
                 self.state(warp)
@@ -179,7 +179,7 @@ impl LaunchChecker {
             };
             let mut result = Tainted::default();
             for (wait, lane) in
-                parties.iter().flat_map(|&(wait, lanes)| bits(lanes).map(move |lane| (wait, lane)))
+                arrivals.iter().flat_map(|&(wait, lanes)| bits(lanes).map(move |lane| (wait, lane)))
             {
                 let whole = |source| Taint { bits: u32::MAX.into(), computed: u8::MAX, source };
                 let taint = if of(2, lane).bits != 0 {
@@ -211,12 +211,12 @@ impl LaunchChecker {
                 let sources: Vec<Words> =
                     sources.iter().map(|values| values.map(|value| value as u32)).collect();
                 let results = collective.exchange.results(&sources, warp.lanes);
-                results[..parties[0].0.results.len()].iter().map(|words| words.map(u64::from)).collect()
+                results[..arrivals[0].0.results.len()].iter().map(|words| words.map(u64::from)).collect()
             })
         } else {
             Vec::new()
         };
-        for &(wait, lanes) in parties {
+        for &(wait, lanes) in arrivals {
             for (index, &slot) in wait.results.iter().enumerate() {
                 self.state(warp).taints.assign(slot, lanes, results.get(index));
             }

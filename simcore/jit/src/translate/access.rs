@@ -146,15 +146,7 @@ impl Translator<'_, '_> {
         let is_guarded = !guard.conditions.is_empty() || guard.faults.is_some();
         if is_guarded {
             guard.addresses = address.values;
-            let tested =
-                guard.conditions.iter().flat_map(|condition| [condition.a, condition.b]).chain(guard.faults);
-            let sources: SmallVec<[Value; 16]> = [cells.pointer, lanes]
-                .into_iter()
-                .chain(tested)
-                .chain(guard.addresses.iter().copied())
-                .collect();
-            cells.pointer = g.effect(Kind::Guard(number), &sources);
-            g.nodes().guards.insert(number, guard);
+            cells.pointer = g.guard(number, guard, cells.pointer, lanes);
             self.function.sites.push(Site {
                 access,
                 usage,
@@ -195,7 +187,7 @@ impl Translator<'_, '_> {
     }
 
     /// The generic address of an access, less `start`.
-    fn address(&mut self, access: &Access, sources: &[Operand], start: u64) -> Operand {
+    pub(super) fn address(&mut self, access: &Access, sources: &[Operand], start: u64) -> Operand {
         let (mut index, mut offset) = (sources[0].clone(), access.offset.wrapping_sub(start));
         if let Some(Indexing { bias, scale }) = access.indexing {
             // This bias is how the IR says that an index is signed.
@@ -304,25 +296,12 @@ impl Translator<'_, '_> {
             require(Test::Disjoint, false, offset, (size as u64 - 1).number(g));
         }
         if let Shape::Indexed { offsets: Some(offsets), signed, .. } = address.shape {
-            let (lowest, highest) = self.rules.tables.range(offsets);
             // An unsigned index that is about to wrap around is far past a small window.
             let is_past = memory != Memory::Recorded
                 && !signed
-                && lowest == 0
+                && self.rules.tables.range(offsets).0 == 0
                 && g.number_of(address.values[0]).is_some_and(|base| base >> 32 == 0);
-            if !is_past {
-                let first = g.narrow(
-                    Scalar::Add,
-                    address.values[1],
-                    u64::from((lowest as u32).wrapping_add(u32::from(signed) << 31)),
-                );
-                require(
-                    Test::BelowOrEqual,
-                    false,
-                    first,
-                    (u64::from(u32::MAX) - (highest - lowest) as u64).number(g),
-                );
-            }
+            guard.conditions.extend(self.does_not_wrap(address).filter(|_| !is_past));
         }
         let cells = |pointer, layout, word_stride| Cells {
             pointer,
@@ -367,6 +346,19 @@ impl Translator<'_, '_> {
         }
         self.record_offsets(|part| g.table(|lane| distances[part * g.lanes + lane] as u32));
         (Cells { may_be_regular: is_ambiguous, ..cells(pointer, Layout::Recorded, 4) }, span)
+    }
+
+    /// The condition that an affine index does not wrap around between lanes, if the address has one.
+    pub(super) fn does_not_wrap(&self, address: &Operand) -> Option<Condition> {
+        let Shape::Indexed { offsets: Some(offsets), signed, .. } = address.shape else { return None };
+        let (g, (lowest, highest)) = (&self.g, self.rules.tables.range(offsets));
+        let first = g.narrow(
+            Scalar::Add,
+            address.values[1],
+            u64::from((lowest as u32).wrapping_add(u32::from(signed) << 31)),
+        );
+        let last = (u64::from(u32::MAX) - (highest - lowest) as u64).number(g);
+        Some(Condition { test: Test::BelowOrEqual, wide: false, a: first, b: last })
     }
 
     pub(super) fn record_offsets(&self, offsets: impl Fn(usize) -> Value) {

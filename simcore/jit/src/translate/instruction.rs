@@ -56,6 +56,9 @@ impl Translator<'_, '_> {
             Op::Permute { .. } => Some([self.permute(results[0], &sources, lanes)].into_iter().collect()),
             Op::Ballot { .. } => Some(self.ballot(results[0], &sources, lanes)),
             Op::ActiveMask => Some([Operand::new(Class::Double, results[0], [lanes])].into_iter().collect()),
+            op if op.is_counter() && (guard.is_none() || op.access().is_some()) => {
+                self.probe(op, &sources, lanes).map(|()| Operands::new())
+            }
             _ => None,
         };
         let values = values.unwrap_or_else(|| self.call_out(inst, &sources, &results, lanes));

@@ -4,6 +4,7 @@ mod access;
 mod control;
 mod instruction;
 mod operand;
+mod probe;
 mod transfer;
 
 use std::mem::offset_of;
@@ -27,6 +28,9 @@ pub struct Target {
     pub shared_bytes: u64,
     /// The lanes whose words fill a host vector.
     pub part_lanes: usize,
+    /// Whether a trace logs each access, and each pass of a site.
+    pub logs_accesses: bool,
+    pub logs_passes: bool,
 }
 
 pub struct Translator<'a, 'r> {

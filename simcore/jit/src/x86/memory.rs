@@ -66,6 +66,13 @@ impl Emitter<'_> {
                     (allocator.vector(a, sources[1]), sources.get(2).map(|&mask| allocator.mask(a, mask)));
                 store(a, width, at(pointer, offset), from, mask);
             }
+            Kind::Accumulate(offset) => match allocator.place(sources[1]) {
+                Location::Number(count) => asm!(a, Add_rm64_imm32, at(pointer, offset), count as i32),
+                count => {
+                    let count = scalar::in_register(a, count, RAX);
+                    asm!(a, Add_rm64_r64, at(pointer, offset), count);
+                }
+            },
             Kind::Scatter(lanes) => {
                 scalar::load(a, RCX, allocator.place(sources[1]));
                 scatter(a, lanes, pointer);

@@ -324,6 +324,7 @@ impl Emitter<'_> {
             | Kind::Prefetch(_)
             | Kind::Gather(_)
             | Kind::Store(..)
+            | Kind::Accumulate(_)
             | Kind::Scatter(_)
             | Kind::Guard(_)
             | Kind::Commit(_) => self.memory_node(allocator, nodes, value),

@@ -190,6 +190,10 @@ pub fn apply(
             let first = in_register(a, first, RAX).full_register32();
             asm!(a, (by_width(Mov_r32_rm32, Movsxd_r64_rm32)), sized(to, wide), first);
         }
+        (Scalar::Population, ..) => {
+            let first = in_register(a, first, RAX).full_register32();
+            asm!(a, Popcnt_r32_rm32, to.full_register32(), first);
+        }
         (Scalar::Highest, ..) => {
             let first = in_register(a, first, RDX).full_register32();
             asm!(a, Lzcnt_r32_rm32, ECX, first);

@@ -385,7 +385,7 @@ pub unsafe fn load_whole(host: *mut u8, size: usize) -> u128 {
 }
 
 /// # Safety
-/// As for [`load_whole`].
+/// It has the contract of [`load_whole`].
 #[inline(always)]
 pub unsafe fn store_whole(host: *mut u8, size: usize, value: u128) {
     // SAFETY: the caller's promise.

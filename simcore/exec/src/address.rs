@@ -1,4 +1,4 @@
-//! From a thread's address to host memory. Every access that a kernel makes is checked here.
+//! Translates a thread's address to host memory. Every access that a kernel makes is checked here.
 
 use std::hint::black_box;
 use std::ptr;
@@ -286,7 +286,7 @@ macro_rules! follows {
     }};
 }
 
-/// With a 64-bit index.
+/// The form of an access whose index has 64 bits.
 #[derive(Clone, Copy)]
 pub struct Flat {
     base: u64,
@@ -314,7 +314,7 @@ impl Addressing for Flat {
     }
 }
 
-/// With a 32-bit index.
+/// The form of an access whose index has 32 bits.
 #[derive(Clone, Copy)]
 pub struct Indexed {
     base: u64,
@@ -402,7 +402,7 @@ impl AnyAddressing {
     }
 
     /// # Safety
-    /// As for [`Self::addresses`].
+    /// It has the contract of [`Self::addresses`].
     #[inline(always)]
     pub unsafe fn address(&self, registers: RegisterFile, warp: &Warp, lane: usize) -> u64 {
         let index = registers.at(self.index, warp);

@@ -243,7 +243,7 @@ impl<F: Fn(u128, u128, u128, bool) -> u128 + Send + Sync, const BYTES: usize> At
 /// Replaces a value with a function of it by plain accesses. The result is zero unless the value has changed.
 ///
 /// # Safety
-/// As for [`modify`], and no other host thread reaches the bytes.
+/// It has the contract of [`modify`], and no other host thread reaches the bytes.
 #[inline(always)]
 unsafe fn replace<const BYTES: usize>(host: *mut u8, function: impl FnOnce(u128) -> u128) -> u64 {
     macro_rules! replace {
@@ -341,7 +341,7 @@ struct Aligned<T>(T);
 /// Computes every lane's address. The compiler must not know the count, or it would unroll the loop into scalar code.
 ///
 /// # Safety
-/// As for [`Addressing::address`].
+/// It has the contract of [`Addressing::address`].
 #[inline(always)]
 unsafe fn locate(addressing: impl Addressing, index: *const u8, addresses: &mut [u64; WARP]) {
     for (lane, address) in addresses.iter_mut().enumerate().take(black_box(WARP)) {

@@ -30,12 +30,12 @@ pub struct TimeSlice<'a> {
     pub split_loops: &'a AtomicU64,
     pub activity: &'a Activity,
     pub regions: RegionCache,
-    /// For [`Context::peers`].
+    /// It holds what [`Context::peers`] borrows.
     pub peers: Vec<Window>,
     /// The running cluster lends its own.
     pub pending: Pending,
     pub budget: Budget,
-    /// No more than the CPU has.
+    /// It is no wider than what the CPU has.
     pub simd: Simd,
     pub tier: Option<&'a mut (dyn Tier + 'static)>,
     pub observer: Option<&'a mut dyn Observer>,

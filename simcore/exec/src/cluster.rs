@@ -31,7 +31,7 @@ fn shuffled(observer: &dyn Observer, turn: u64, environment: &Environment) -> u6
 
 #[derive(Default)]
 pub struct Cluster {
-    /// By rank.
+    /// The blocks are in the order of their ranks.
     blocks: Vec<Block>,
     /// A bit for each block that has threads left.
     running: u32,

@@ -18,7 +18,7 @@ impl Scheduler<'_> {
     /// Runs the whole block in compiled code if all its live lanes are before one basic block, and then each of the `followers`.
     ///
     /// # Safety
-    /// As for [`Self::run`].
+    /// It has the contract of [`Self::run`].
     #[inline(always)]
     pub(super) unsafe fn run_block_compiled<I: Isa>(
         &mut self,
@@ -108,7 +108,7 @@ impl Scheduler<'_> {
     /// Gives the lanes that were running if the fuel ran out, or none if nothing has changed.
     ///
     /// # Safety
-    /// As for [`Self::run`].
+    /// It has the contract of [`Self::run`].
     #[inline(never)]
     pub(super) unsafe fn run_warp_compiled(
         &mut self,

@@ -24,10 +24,10 @@ use crate::{Activity, Kernel};
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(16))]
 pub struct Warp {
-    /// Of its frame from the first warp's, in bytes.
+    /// Its frame starts this many bytes after the first warp's.
     pub frame: u32,
     pub lanes: u32,
-    /// In its block.
+    /// It is the warp's number in its block.
     pub index: u32,
 }
 
@@ -79,7 +79,7 @@ impl RegisterFile {
     }
 
     /// # Safety
-    /// As for [`Self::get`].
+    /// It has the contract of [`Self::get`].
     #[inline(always)]
     pub unsafe fn set<T: Lane>(self, slot: Slot, warp: &Warp, lane: usize, value: T) {
         // SAFETY: the caller's promise.
@@ -101,7 +101,7 @@ impl RegisterFile {
     }
 
     /// # Safety
-    /// As for [`Self::get_bits`].
+    /// It has the contract of [`Self::get_bits`].
     #[inline(always)]
     pub unsafe fn set_bits(self, slot: Slot, class: Class, warp: &Warp, lane: usize, bits: u64) {
         // SAFETY: the caller's promise.
@@ -146,7 +146,7 @@ pub struct Environment {
     pub machine: Machine,
     pub resources: Arc<Resources>,
     pub profile: Arc<Profile>,
-    /// For [`crate::ir::Special::Workspace`].
+    /// It is the address that [`ir::Special::Workspace`] gives.
     pub workspace: u64,
     pub output: Mutex<Output>,
     pub family: Mutex<Family>,

@@ -27,7 +27,7 @@ use super::simd::Simd;
 use crate::fault::{Fault, FaultKind};
 use crate::{Activity, Kernel, Tier};
 
-/// In warp instructions: about a millisecond.
+/// A time slice has this many warp instructions, which the interpreter runs in about a millisecond.
 const SLICE_FUEL: i64 = 1 << 18;
 /// Compiled code is about this many times faster, and has to find its allocations again in each slice.
 const COMPILED_SLICES: i64 = 4;

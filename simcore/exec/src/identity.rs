@@ -11,12 +11,12 @@ use super::simd::Isa;
 
 #[derive(Clone, Copy, Default)]
 pub struct Identity {
-    /// In its cluster.
+    /// It is the block's number in its cluster.
     pub rank: u32,
     within: Dim3,
     /// Where its shared addresses start.
     pub shared_base: u32,
-    /// In the grid.
+    /// It is the block's number in the grid.
     pub index: u64,
     cluster: Dim3,
     pub position: Dim3,

@@ -22,12 +22,12 @@ pub struct LocalMemory {
     words: Vec<Row>,
     /// The registers that each lane saved around recursive calls, out of the reach of its pointers.
     pub saved: [Vec<u64>; WARP],
-    /// For `cudaGetLastError`.
+    /// It has what `cudaGetLastError` gives each lane.
     pub last_errors: [u32; WARP],
 }
 
 impl LocalMemory {
-    /// For each lane.
+    /// Gives the bytes that each lane has.
     #[inline]
     pub fn bytes(&self) -> usize {
         4 * self.words.len()
@@ -65,7 +65,7 @@ impl LocalMemory {
         (offset & (size - 1) == 0 && offset + size <= self.bytes()).then_some(offset)
     }
 
-    /// Of a checked access of up to 16 bytes.
+    /// Reads up to 16 bytes, whose bounds have been checked.
     pub fn read(&self, lane: usize, offset: usize, size: usize) -> u128 {
         let words = &self.words[offset / 4..][..size.div_ceil(4)];
         let value = words.iter().rev().fold(0, |value, words| value << 32 | u128::from(words.0[lane]));

@@ -216,7 +216,7 @@ impl<'s> Step<'s, '_> {
         }
     }
 
-    /// Of a load, a store or an atomic.
+    /// The instruction must be a load, a store or an atomic.
     #[inline]
     pub fn addresses(&self) -> Values {
         assert!(matches!(self.op(), Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. }));
@@ -269,7 +269,7 @@ impl<'s> Step<'s, '_> {
 /// Has the observer run instructions that have no control flow, for one warp.
 ///
 /// # Safety
-/// As for [`crate::program::Handler`].
+/// It has the contract of [`crate::program::Handler`].
 pub(crate) unsafe fn execute(
     observer: &mut dyn Observer,
     instructions: &[Instruction],

@@ -104,7 +104,7 @@ impl Scheduler<'_> {
     /// Becomes the next block of a launch without clusters, whose threads are not placed yet.
     ///
     /// # Safety
-    /// As for [`Self::run`].
+    /// It has the contract of [`Self::run`].
     #[inline(always)]
     pub unsafe fn advance<I: Isa>(&mut self) {
         self.identity.advance(self.context.environment);
@@ -120,7 +120,7 @@ impl Scheduler<'_> {
     /// Gives the block its shared memory, its barriers and its uniform registers.
     ///
     /// # Safety
-    /// As for [`Self::run`].
+    /// It has the contract of [`Self::run`].
     #[inline(always)]
     pub unsafe fn begin<I: Isa>(&mut self) {
         self.barriers.reset();

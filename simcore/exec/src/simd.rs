@@ -102,7 +102,7 @@ pub trait Isa {
 /// A handler that is worth building for each instruction set. `run` must be `#[inline(always)]`.
 pub trait VectorHandler: Send + Sync {
     /// # Safety
-    /// As for [`Handler`].
+    /// It has the contract of [`Handler`].
     unsafe fn run<I: Isa>(
         &self,
         instruction: &Instruction,

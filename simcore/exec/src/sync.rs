@@ -25,7 +25,7 @@ struct Phase {
     arrived: u32,
     /// Those of them that wait.
     waiting: u32,
-    /// For `bar.red`: the threads that gave true, and those that took part.
+    /// `bar.red` counts here the threads that gave true, and those that took part.
     counts: [u32; 2],
 }
 
@@ -330,7 +330,7 @@ impl<'a> Scheduler<'a> {
         self.release_warp(warp);
     }
 
-    /// For when all the blocks of the cluster have arrived.
+    /// Lets the waiting threads go on, once all the blocks of the cluster have arrived.
     pub(super) fn pass_cluster_barrier(&mut self) {
         let ClusterBarrier { arrived, waiting, .. } = std::mem::take(&mut self.barriers.cluster);
         self.barriers.cluster.passed = arrived & !waiting;

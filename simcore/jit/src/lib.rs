@@ -1,7 +1,7 @@
 //! The second tier: compiles a hot kernel to code that runs one warp, from barrier to barrier, in the host's vectors.
 //!
 //! `cfg` inlines its calls, and `analysis` finds which values are uniform or affine, by the `rules` over each one's `shape`.
-//! `translate` makes a `function` of that, with a `graph` for each block and a `recipe` for each common operation. `x86` emits it.
+//! `translate` makes a `function` of that, with a `graph` for each block, in which `select` gives each common operation its vector form. `x86` emits it.
 //! The `runtime` calls the interpreter's handlers for the other operations, and makes its checks where a guard fails.
 
 mod analysis;
@@ -10,11 +10,11 @@ mod count;
 mod function;
 mod graph;
 mod profile;
-mod recipe;
 mod rules;
 mod runtime;
 mod scalar;
 mod schedule;
+mod select;
 mod shape;
 mod simplify;
 mod state;

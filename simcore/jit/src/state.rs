@@ -4,8 +4,8 @@ use exec::{Program, RegisterFile, Warp};
 use ir::{Class, WARP, bits};
 
 use crate::function::{Entry, Storage, Variable};
-use crate::recipe::CANONICAL_NAN;
 use crate::runtime::Frame;
+use crate::select::CANONICAL_NAN;
 use crate::shape::{Shape, Tables, mask_of};
 use crate::version::Version;
 

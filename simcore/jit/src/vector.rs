@@ -132,7 +132,7 @@ impl Op {
         })
     }
 
-    /// The result for 64 bits of each operand, for the operations in which recipes meet two constants.
+    /// The result for 64 bits of each operand, for the operations in which vector forms meet two constants.
     pub fn fold(self, a: u64, b: u64) -> Option<u64> {
         let words = |function: fn(u32, u32) -> u32| {
             u64::from(function((a >> 32) as u32, (b >> 32) as u32)) << 32

@@ -83,12 +83,12 @@ impl Translator<'_, '_> {
         )
     }
 
-    /// Applies an operation that has a recipe.
+    /// Applies an operation that has a vector form.
     pub(super) fn apply(&mut self, operation: Pure, sources: &[Operand]) -> Operand {
         let shape = self
             .rules
             .result(operation, &sources.iter().map(|source| source.shape).collect::<SmallVec<[_; 4]>>());
-        self.pure(operation, shape, sources).expect("it has a recipe")
+        self.pure(operation, shape, sources).expect("it has a vector form")
     }
 
     /// Gives none if the operation needs its handler.

@@ -45,9 +45,9 @@ impl From<MemoryOperand> for Operand {
 /// Where a mask is.
 #[derive(Clone, Copy)]
 pub enum Mask {
-    /// In a mask register of AVX-512.
+    /// The lanes are bits in a mask register of AVX-512.
     Bits(Register),
-    /// As words of zeros or ones. If they are in memory, reading them takes the first scratch vector.
+    /// The lanes are words of zeros or ones. If they are in memory, reading them takes the first scratch vector.
     Words(Operand),
 }
 
@@ -93,7 +93,7 @@ macro_rules! either {
 }
 
 pub struct Assembler {
-    /// Of a part: 8 for AVX2, and 16 for AVX-512.
+    /// A part has 8 lanes with AVX2, and 16 with AVX-512.
     pub lanes: usize,
     encoder: Encoder,
     len: usize,
@@ -101,7 +101,7 @@ pub struct Assembler {
     /// The end of each jump, and its target.
     jumps: Vec<(usize, Label)>,
     constants: FxHashMap<[u32; MOST_LANES], usize>,
-    /// For the next instruction: its mask, and whether the other lanes become zero.
+    /// It has the next instruction's mask, and whether the other lanes become zero.
     masking: Option<(Register, bool)>,
     /// The rounding mode of the next instruction.
     pub rounding: RoundingControl,
@@ -256,7 +256,7 @@ impl Assembler {
         self.masking = Some((self.in_place(mask), false));
     }
 
-    /// For AVX-512.
+    /// Loads the lanes of a mask, and clears the others. It needs AVX-512.
     pub fn load_or_zero(&mut self, to: Vector, from: Operand, mask: Mask) {
         self.masking = Some((self.in_place(mask), true));
         self.load(to, from);

@@ -20,7 +20,7 @@ pub enum Format {
     Binary,
     /// A third source is overwritten.
     BinaryWithImmediate,
-    /// Of two halves.
+    /// It joins two halves.
     Join,
     /// Into lanes of zeros or ones, of this many bits.
     Compare {

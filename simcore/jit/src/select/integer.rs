@@ -1,4 +1,4 @@
-//! Recipes for integers and bits. Those of 16 bits are extended first where their high bits would matter.
+//! The vector forms of the operations on integers and bits. Those of 16 bits are extended first where their high bits would matter.
 
 use ir::{Direction, Limit, Pure, Relation, Shuffle, Type};
 
@@ -101,7 +101,7 @@ impl Graph {
             }),
             Pure::Join { .. } => self.or(whole(a), self.binary(Shl32, b, bits)),
             Pure::UpperHalf { .. } => self.binary(Shr32, a, bits / 2),
-            _ => unreachable!("{name:?} has no recipe for words"),
+            _ => unreachable!("{name:?} has no vector form for words"),
         }
     }
 
@@ -121,7 +121,7 @@ impl Graph {
                 self.xor(self.binary(Shr64, self.xor(a, sign()), b), sign())
             }
             Pure::Shr { .. } => self.binary(Shr64, a, b),
-            _ => unreachable!("{name:?} has no recipe for 64 bits"),
+            _ => unreachable!("{name:?} has no vector form for 64 bits"),
         }
     }
 

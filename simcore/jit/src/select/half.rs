@@ -1,4 +1,4 @@
-//! Recipes for f16 and bf16, which are computed in f32.
+//! The vector forms of the operations on f16 and bf16, which are computed in f32.
 //!
 //! There a sum or a product of two has bits enough to be rounded twice. A fused sum is first rounded to odd.
 

@@ -13,9 +13,9 @@ use super::graph::{Graph, Lanes, Source, Value};
 use crate::graph::{Kind, MOST_LANES, Node};
 use crate::vector::Op;
 
-/// The group of recipes that an operation belongs to.
+/// The group of vector forms that an operation belongs to.
 #[derive(Clone, Copy)]
-enum Recipe {
+enum Form {
     Integer(Type),
     /// It rounds to nearest, and may flush.
     Float(Type, bool),
@@ -29,7 +29,7 @@ enum Recipe {
     Shuffle(ir::Shuffle),
 }
 
-impl Recipe {
+impl Form {
     /// Gives none for an operation that is left to the interpreter's handler.
     fn of(operation: Pure, has_masks: bool) -> Option<Self> {
         use Pure::*;
@@ -119,24 +119,24 @@ impl Recipe {
 
 impl Graph {
     pub fn can_compute(&self, operation: Pure) -> bool {
-        Recipe::of(operation, self.has_masks()).is_some()
+        Form::of(operation, self.has_masks()).is_some()
     }
 
     pub fn compute(&self, operation: Pure, sources: &[Lanes]) -> Lanes {
-        match Recipe::of(operation, self.has_masks()).expect("only what has a recipe is compiled") {
-            Recipe::Integer(ty) => self.integer(operation, ty, sources),
-            Recipe::Float(ty, ftz) => self.float(operation, ty, ftz, sources),
-            Recipe::Half(ty) => Lanes::zip(sources, |[a, b, c, _]| self.on_halves(operation, ty, [a, b, c])),
-            Recipe::Directed(mode) if self.has_masks() && !mode.ftz => {
+        match Form::of(operation, self.has_masks()).expect("only what has a vector form is compiled") {
+            Form::Integer(ty) => self.integer(operation, ty, sources),
+            Form::Float(ty, ftz) => self.float(operation, ty, ftz, sources),
+            Form::Half(ty) => Lanes::zip(sources, |[a, b, c, _]| self.on_halves(operation, ty, [a, b, c])),
+            Form::Directed(mode) if self.has_masks() && !mode.ftz => {
                 Lanes::zip(sources, |[a, b, c, _]| self.in_mode(operation, mode, [a, b, c]))
             }
-            Recipe::Directed(mode) => Lanes::Narrow(self.directed(mode.rounds(), mode.ftz, sources)),
-            Recipe::Compare(relation, unordered, ty) => {
+            Form::Directed(mode) => Lanes::Narrow(self.directed(mode.rounds(), mode.ftz, sources)),
+            Form::Compare(relation, unordered, ty) => {
                 Lanes::Narrow(self.compare(relation, unordered, ty, sources))
             }
-            Recipe::Select => self.choose(sources[2].word(), sources[0], sources[1]),
-            Recipe::Convert(to, from) => self.convert(to, from, sources[0]),
-            Recipe::Shuffle(mode) => Lanes::zip(sources, |[lane, b, c, _]| self.shuffle(mode, lane, b, c)),
+            Form::Select => self.choose(sources[2].word(), sources[0], sources[1]),
+            Form::Convert(to, from) => self.convert(to, from, sources[0]),
+            Form::Shuffle(mode) => Lanes::zip(sources, |[lane, b, c, _]| self.shuffle(mode, lane, b, c)),
         }
     }
 

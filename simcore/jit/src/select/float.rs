@@ -1,4 +1,4 @@
-//! Recipes for floats.
+//! The vector forms of the operations on floats.
 //!
 //! An f32 NaN is made canonical only where its bits can be seen. For f64, the host's rule is ours, so long as
 //! operands keep their order.
@@ -142,7 +142,7 @@ impl Graph {
             }
             Pure::FloatExtremum { .. } => self.extremum([CompareF32, MaxF32, And], a, b),
             Pure::RoundToInteger { rounding, .. } => self.whole(RoundF32, rounding, a),
-            _ => unreachable!("{name:?} has no recipe for f32"),
+            _ => unreachable!("{name:?} has no vector form for f32"),
         })
     }
 
@@ -168,7 +168,7 @@ impl Graph {
             Pure::FloatNeg { .. } => self.xor(a, WIDE_SIGN),
             Pure::CopySign { .. } => self.or(self.and(a, WIDE_SIGN), self.and(b, !WIDE_SIGN)),
             Pure::RoundToInteger { rounding, .. } => self.whole(RoundF64, rounding, a),
-            _ => unreachable!("{name:?} has no recipe for f64"),
+            _ => unreachable!("{name:?} has no vector form for f64"),
         }
     }
 

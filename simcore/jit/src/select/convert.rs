@@ -1,4 +1,4 @@
-//! Recipes for conversions.
+//! The vector forms of the operations that convert.
 
 use ir::{Rounding, Type};
 

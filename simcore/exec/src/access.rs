@@ -215,6 +215,12 @@ impl<A: Addressing, T: Lane, const N: usize, const STORE: bool> VectorHandler fo
                             instruction.definition.history.was_regular.set();
                         }
                     }
+                    if lanes != 0
+                        && addressing.address(index, lanes.ilog2() as usize)
+                            < addressing.address(index, warp.first_lane())
+                    {
+                        instruction.definition.history.has_descended.set();
+                    }
                     lanes = Self::lanes(addressing, index, data, &window, lanes);
                     if lanes != 0 {
                         LaneByLane::<STORE>.portable(instruction, context, &[Warp { lanes, ..*warp }])?;

@@ -66,6 +66,8 @@ pub struct AccessHistory {
     pub was_local: Flag,
     /// Whether the lanes of a whole warp have had adjacent or equal addresses, at least in rows.
     pub was_regular: Flag,
+    /// Whether a warp's last lane has had a lower address than its first.
+    pub has_descended: Flag,
     /// How often one check for all its lanes has failed.
     pub failed_guards: AtomicU32,
 }

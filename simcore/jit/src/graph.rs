@@ -16,6 +16,9 @@ use crate::vector::Op;
 /// The lanes of the widest part.
 pub const MOST_LANES: usize = 16;
 
+/// A later block is likely to stream on from this many bytes ahead, and the host's prefetcher stops at each page.
+pub const PREFETCH_AHEAD: i32 = 2048;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value(pub u32);
 
@@ -104,8 +107,11 @@ pub enum Kind {
     Load(Width, i32),
     /// It asks the host to fetch the line at its source plus the offset, which may be anywhere.
     Prefetch(i32),
-    /// The number is that of a [`Gather`], and the source is a pointer.
+    /// The number is that of a [`Gather`], and the source is a pointer. A second source has the only lanes whose cells matter.
     Gather(usize),
+    /// It prefetches for a scattered access, whose pointer and lanes are its sources, with the site's frontier at that offset in the
+    /// workspace. While the last lane's address rises by small steps, it asks for all the lines that those will soon reach.
+    Stream(u32),
     /// It stores its second source, under the third if there is one.
     Store(Width, i32),
     /// It adds its second source to the 64-bit counter at its first plus the offset.
@@ -150,6 +156,7 @@ impl Kind {
         matches!(
             self,
             Self::Prefetch(_)
+                | Self::Stream(_)
                 | Self::Store(..)
                 | Self::Accumulate(_)
                 | Self::Scatter(_)
@@ -290,10 +297,13 @@ impl Graph {
         self.effect(Kind::Load(width, offset), &[pointer])
     }
 
-    pub fn gather(&self, pointer: Value, gather: Gather) -> Value {
+    pub fn gather(&self, pointer: Value, lanes: Option<Value>, gather: Gather) -> Value {
         self.nodes().gathers.push(gather);
         let number = self.nodes().gathers.len() - 1;
-        self.effect(Kind::Gather(number), &[pointer])
+        self.effect(
+            Kind::Gather(number),
+            &[pointer].into_iter().chain(lanes).collect::<SmallVec<[Value; 2]>>(),
+        )
     }
 
     pub fn store(&self, width: Width, pointer: Value, offset: i32, value: Value, mask: Option<Value>) {

@@ -107,6 +107,8 @@ pub struct Workspace {
     /// The registers of an instruction that is called out.
     pub operands: [Line; 4 * MOST_OPERANDS],
     pub records: [Record; RECORDS],
+    /// It has the address up to which each scattered site has streamed.
+    pub frontiers: [u64; RECORDS],
     pub events: [Event; EVENTS],
     pub counters: [u64; COUNTERS],
     pub cached_accesses: [CachedAccess; CACHED_ACCESSES],

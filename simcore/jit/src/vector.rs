@@ -81,6 +81,8 @@ pub enum Op {
     /// It multiplies by two to the power of a whole f32.
     ScaleF32,
     Sar64,
+    /// It is the minimum or the maximum, as its immediate says, where -0 is below +0 and a quiet NaN gives way. It needs a host with masks.
+    RangeF32,
     UpperHalf,
     JoinHalves,
     PickWords,

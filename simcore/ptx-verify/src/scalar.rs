@@ -75,6 +75,14 @@ impl<'a> Operands<'_, '_, 'a> {
                         is_plain && base.ty.is_integer_or_bits() && wanted.accepts(base.ty)
                             || self.doubt(true)
                     }
+                    // `ptxas` lets a word take a global address if that has an offset.
+                    Entity::Variable(base)
+                        if base.space == StateSpace::Global
+                            && wanted.bits == 32
+                            && wanted.is_integer_or_bits() =>
+                    {
+                        self.doubt(true)
+                    }
                     Entity::Variable(base) if value.role == Role::SourceOrAddress => {
                         self.address_taken(&base, wanted)?
                     }

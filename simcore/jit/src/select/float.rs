@@ -137,6 +137,19 @@ impl Graph {
                 self.binary(DivF32, a, self.select(vanishes, self.or(self.and(b, SIGN), f32::INFINITY), b))
             }
             Pure::Ex2 { .. } => self.exp2(a),
+            Pure::FloatExtremum { extremum: Extremum { max, .. }, .. } if self.has_masks() => {
+                const SIGN_OF_CHOICE: u8 = 4;
+                let quiet = |(number, exact): (Value, Value)| match self.constant(number) {
+                    Some(bits) if !f32::from_bits(bits as u32).is_nan() => number,
+                    _ if self.nodes().canonical_of.contains_key(&exact) => number,
+                    _ => self.binary(AddF32, number, -0f32),
+                };
+                self.with_immediate(
+                    RangeF32,
+                    &[(a, exact[0]), (b, exact[1])].map(quiet),
+                    SIGN_OF_CHOICE | u8::from(max),
+                )
+            }
             Pure::FloatExtremum { extremum: Extremum { max: false, .. }, .. } => {
                 self.extremum([CompareF32, MinF32, Or], a, b)
             }

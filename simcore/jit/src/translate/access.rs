@@ -19,7 +19,7 @@ use super::operand::Operand;
 use super::transfer::Cells;
 use crate::cfg::Node;
 use crate::function::{Layout, Site};
-use crate::graph::{Base, Condition, Guard, Kind, Value, Width};
+use crate::graph::{Base, Condition, Guard, Kind, PREFETCH_AHEAD, Value, Width};
 use crate::runtime::{Frame, LONGEST_WINDOW, Record, WIDEST_LAYOUT, Workspace};
 use crate::scalar::{Number, Scalar, Test};
 use crate::shape::{Offsets, Shape};
@@ -28,8 +28,6 @@ use crate::vector::Op::*;
 /// The distance between two words of a lane's local memory.
 const LOCAL_STRIDE: usize = 4 * WARP;
 
-/// A later block is likely to stream on from this many bytes ahead, and the host's prefetcher stops at each page.
-const PREFETCH_AHEAD: i32 = 2048;
 const MOST_PREFETCHED_LINES: usize = 8;
 
 /// An affine access whose guard has failed more often than this has each lane checked.
@@ -134,7 +132,7 @@ impl Translator<'_, '_> {
             checked.size *= members.len();
         }
         let (mut cells, span) = match affine {
-            Some(bytes) => self.check_affine(&mut checked, &bytes, usage),
+            Some(bytes) => self.check_affine(&mut checked, &bytes, usage, lanes),
             None => (self.check_each_lane(&mut checked, lanes), checked.size as u64),
         };
         cells.may_be_regular &= memory == Memory::Local
@@ -158,6 +156,10 @@ impl Translator<'_, '_> {
                 is_affine: affine.is_some() && results.first() != Some(&Shape::Splat),
                 instruction: (block.index(), at.1),
             });
+        }
+        if memory == Memory::Recorded && affine.is_none() && !definition.history.has_descended.is_set() {
+            let frontier = offset_of!(Workspace, frontiers) + size_of::<u64>() * number;
+            g.effect(Kind::Stream(frontier as u32), &[cells.pointer, lanes]);
         }
         if members.len() > 1 {
             let mut words = self.load(
@@ -268,7 +270,13 @@ impl Translator<'_, '_> {
     }
 
     /// Gives the cells of an affine access, and the bytes that it reaches over.
-    fn check_affine(&self, checked: &mut Checked, bytes: &[i64; WARP], usage: Use) -> (Cells, u64) {
+    fn check_affine(
+        &self,
+        checked: &mut Checked,
+        bytes: &[i64; WARP],
+        usage: Use,
+        lanes: Value,
+    ) -> (Cells, u64) {
         let (g, &mut Checked { memory, may_be_local, size, ref address, ref mut guard, .. }) =
             (&self.g, checked);
         let (least, greatest) =
@@ -310,6 +318,8 @@ impl Translator<'_, '_> {
             span,
             is_private: memory != Memory::Recorded,
             may_be_regular: false,
+            lanes,
+            shift: 0,
         };
         if memory == Memory::Local {
             let (row, byte) = if size < 4 {
@@ -317,19 +327,17 @@ impl Translator<'_, '_> {
             } else {
                 (offset, 0.number(g))
             };
+            // Whole words can be forwarded from a store to a load. The slow path knows nothing of the shift.
+            let known_byte =
+                g.number_of(byte).filter(|_| guard.conditions.iter().all(|&condition| g.is_sure(condition)));
+            let (byte, shift) = known_byte.map_or((byte, 0), |byte| (0.number(g), 8 * byte as u32));
             let pointer = g.wide(
                 Scalar::Add,
                 g.wide(Scalar::Add, g.wide(Scalar::Mul, row, WARP as u64), byte),
                 window.host,
             );
-            return (
-                cells(
-                    pointer,
-                    Layout::Fixed(Box::new(std::array::from_fn(|lane| 4 * lane as i32))),
-                    LOCAL_STRIDE,
-                ),
-                span,
-            );
+            let layout = Layout::Fixed(Box::new(std::array::from_fn(|lane| 4 * lane as i32)));
+            return (Cells { shift, ..cells(pointer, layout, LOCAL_STRIDE) }, span);
         }
         let (pointer, distances) =
             (g.wide(Scalar::Add, offset, window.host), bytes.map(|bytes| (bytes - least) as i32));
@@ -444,6 +452,8 @@ impl Translator<'_, '_> {
             span: 0,
             is_private: memory != Memory::Recorded,
             may_be_regular: true,
+            lanes,
+            shift: 0,
         }
     }
 }

@@ -119,7 +119,12 @@ impl Translator<'_, '_> {
     }
 
     /// Makes what has been built that block, and lays it out next.
-    fn finish(&mut self, block: usize, exit: Exit) {
+    fn finish(&mut self, block: usize, mut exit: Exit) {
+        if let Exit::Branch(condition, taken, otherwise) = exit
+            && self.g.number_of(condition.a).and(self.g.number_of(condition.b)).is_some()
+        {
+            exit = Exit::Jump(if self.g.is_sure(condition) { taken } else { otherwise });
+        }
         self.function.blocks[block] =
             Block { nodes: self.g.take(), writes: std::mem::take(&mut self.writes), exit };
         self.function.order.push(block);

@@ -28,6 +28,10 @@ pub struct Cells {
     pub is_private: bool,
     /// Whether recorded offsets may turn out to be equal or adjacent.
     pub may_be_regular: bool,
+    /// The lanes that make the access.
+    pub lanes: Value,
+    /// A byte or a half in local memory is this many bits up in the words at the pointer.
+    pub shift: u32,
 }
 
 type Elements = SmallVec<[Lanes; 4]>;
@@ -102,7 +106,7 @@ impl Translator<'_, '_> {
         if cells.word_stride != 4 {
             let rows = (0..size.div_ceil(4))
                 .map(|word| load(Width::Vector, distances[0] + (word * cells.word_stride) as i32));
-            return Some(self.elements_of(access, rows));
+            return Some(self.elements_of(access, rows.map(|row| g.binary(Op::Shr32, row, cells.shift))));
         } else if has_stride(distances, 0) {
             let repeated = elements.map(|start| load(Width::Repeated(access.element), distances[0] + start));
             return Some(
@@ -120,6 +124,7 @@ impl Translator<'_, '_> {
             return Some(
                 [Lanes::Narrow(g.gather(
                     cells.pointer,
+                    None,
                     Gather { bytes: 16, cells: rows, is_recorded: false, offset: 0, tries_patterns: false },
                 ))][..]
                     .into(),
@@ -166,7 +171,9 @@ impl Translator<'_, '_> {
                 offset: offset as i32,
                 tries_patterns: cells.may_be_regular && bytes <= 4,
             };
-            g.gather(cells.pointer, gather)
+            let is_masked =
+                gather.tries_patterns && g.has_masks() && g.number_of(cells.lanes) != Some(ALL_LANES);
+            g.gather(cells.pointer, is_masked.then_some(cells.lanes), gather)
         };
         if cells.word_stride != 4 || size <= 4 {
             let words =
@@ -284,7 +291,11 @@ impl Translator<'_, '_> {
                 {
                     if size < 4 {
                         let old = g.load(Width::Vector, cells.pointer, offset);
-                        word = g.xor(old, g.and(g.xor(old, word), u32::MAX >> (32 - 8 * size)));
+                        let (new, bits) = (
+                            g.binary(Op::Shl32, word, cells.shift),
+                            u32::MAX >> (32 - 8 * size) << cells.shift,
+                        );
+                        word = g.xor(old, g.and(g.xor(old, new), bits));
                     }
                     blend(offset, word, g.spread(lanes, part));
                 }

@@ -258,8 +258,13 @@ impl Assembler {
 
     /// Loads the lanes of a mask, and clears the others. It needs AVX-512.
     pub fn load_or_zero(&mut self, to: Vector, from: Operand, mask: Mask) {
-        self.masking = Some((self.in_place(mask), true));
+        self.zeroing_under(mask);
         self.load(to, from);
+    }
+
+    /// Masks the next instruction of AVX-512, which clears the other lanes.
+    pub fn zeroing_under(&mut self, mask: Mask) {
+        self.masking = Some((self.in_place(mask), true));
     }
 
     /// Repeats 1, 2, 4, 8 or 16 bytes.

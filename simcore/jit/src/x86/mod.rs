@@ -10,6 +10,7 @@ mod mask;
 mod memory;
 mod op;
 mod scalar;
+mod scattered;
 mod vector;
 
 use std::mem::offset_of;
@@ -322,6 +323,7 @@ impl Emitter<'_> {
             | Kind::Pack => self.vector_node(allocator, nodes, value),
             Kind::Load(..)
             | Kind::Prefetch(_)
+            | Kind::Stream(_)
             | Kind::Gather(_)
             | Kind::Store(..)
             | Kind::Accumulate(_)

@@ -123,6 +123,7 @@ ops! {
     CompareSigned64 Compare { bits: 64, has_immediate: true }, INVALID EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8;
     CompareUnsigned64 Compare { bits: 64, has_immediate: true }, INVALID EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8;
     ScaleF32 Binary, INVALID EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er;
+    RangeF32 BinaryWithImmediate, INVALID EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae;
     Mul64 Binary, INVALID EVEX_Vpmullq_zmm_k1z_zmm_zmmm512b64;
     Sar64 Binary, INVALID EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64;
     Truncate16 Narrow, INVALID EVEX_Vpmovdw_ymmm256_k1z_zmm;

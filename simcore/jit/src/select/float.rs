@@ -3,7 +3,7 @@
 //! An f32 NaN is made canonical only where its bits can be seen. For f64, the host's rule is ours, so long as
 //! operands keep their order.
 
-use ir::{Extremum, FloatMode, Pure, Relation, Rounding, Type};
+use ir::{Extremum, FloatMode, Pure, Relation, Rounding, Tf32Rounding, Type};
 use semantics::{EXP2_TERMS, RSQRT_SEED, VANISHING_DIVISOR};
 
 use crate::graph::{Graph, Kind, Lanes, Source, Value};
@@ -119,6 +119,7 @@ impl Graph {
             Pure::FloatNeg { .. } => return self.keeping_nan(exact[0], |a| self.xor(a, SIGN)),
             Pure::Flush => return self.keeping_nan(exact[0], |a| self.flush(a)),
             Pure::CopySign { .. } => return self.or(self.and(exact[0], SIGN), self.and(exact[1], !SIGN)),
+            Pure::ToTf32 { rounding, satfinite, .. } => return self.round_to_tf32(a, rounding, satfinite),
             // The host gives the second operand for a NaN, and for two zeros.
             Pure::Saturate { .. } => return self.binary(MinF32, self.binary(MaxF32, a, 0f32), 1f32),
             Pure::FloatAdd { .. } => flushed(self.binary(AddF32, a, b)),
@@ -169,6 +170,8 @@ impl Graph {
             Pure::Rcp { .. } => self.binary(DivF64, 1f64, a),
             Pure::Sqrt { .. } => self.unary(SqrtF64, a),
             Pure::Rsqrt { .. } => self.binary(DivF64, 1f64, self.unary(SqrtF64, a)),
+            Pure::CoarseRcp => self.coarse(a, |a| self.binary(DivF64, 1f64, a)),
+            Pure::CoarseRsqrt => self.coarse(a, |a| self.binary(DivF64, 1f64, self.unary(SqrtF64, a))),
             Pure::Fma { negate_product, negate_addend, .. } => {
                 let op = [FmaF64, FnmaF64, FmsF64][fma_variant(negate_product, negate_addend)];
                 self.with_immediate(op, &[a, b, c], 0)
@@ -183,6 +186,35 @@ impl Graph {
             Pure::RoundToInteger { rounding, .. } => self.whole(RoundF64, rounding, a),
             _ => unreachable!("{name:?} has no vector form for f64"),
         }
+    }
+
+    fn round_to_tf32(&self, a: Value, rounding: Tf32Rounding, satfinite: bool) -> Value {
+        let (increment, if_odd) = match rounding {
+            Tf32Rounding::Away => (0x1000u32, 0u32),
+            Tf32Rounding::Nearest => (0xfff, 1),
+            Tf32Rounding::Zero => (0, 0),
+        };
+        let magnitude = self.and(a, !SIGN);
+        let sum = self.binary(
+            Add32,
+            self.binary(Add32, magnitude, increment),
+            self.and(self.binary(Shr32, a, 13u32), if_odd),
+        );
+        let rounded = self.binary(MinUnsigned, sum, f32::INFINITY.to_bits() - u32::from(satfinite));
+        self.and(
+            self.select(self.is_nan(CompareF32, a), CANONICAL_NAN, self.or(rounded, self.and(a, SIGN))),
+            !0x1fffu32,
+        )
+    }
+
+    /// Applies a function to the upper word of an f64, and keeps that of the result. Both are flushed.
+    fn coarse(&self, a: Value, function: impl Fn(Value) -> Value) -> Value {
+        let upper = |number| {
+            let is_tiny = self.binary(Equal64, self.and(number, 0x7ffu64 << 52), 0u64);
+            self.and(number, self.select(is_tiny, WIDE_SIGN, u64::MAX << 32))
+        };
+        let result = function(upper(a));
+        self.select(self.is_nan(CompareF64, result), u64::from(CANONICAL_NAN) << 32, upper(result))
     }
 
     /// The nearest sum and its exact error, which is NaN if the sum is not finite.

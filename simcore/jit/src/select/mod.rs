@@ -103,9 +103,12 @@ impl Form {
             FloatExtremum { extremum, ty, .. } if is_float(ty) && extremum.is_plain() => {
                 Self::Float(ty, false)
             }
-            Flush | DivApprox | Saturate { ty: Type::F32 } | Ex2 { ty: Type::F32, .. } => {
-                Self::Float(Type::F32, false)
-            }
+            CoarseRcp | CoarseRsqrt => Self::Float(Type::F64, false),
+            ToTf32 { relu: false, .. }
+            | Flush
+            | DivApprox
+            | Saturate { ty: Type::F32 }
+            | Ex2 { ty: Type::F32, .. } => Self::Float(Type::F32, false),
             Compare { relation, unordered, ty } => Self::Compare(relation, unordered, ty),
             Select { .. } => Self::Select,
             Convert { to, from } if from.is_integer() || !matches!(to, Type::S64 | Type::U64) => {

@@ -9,6 +9,8 @@ pub enum Op {
     Mul32,
     MulSigned,
     MulUnsigned,
+    /// It adds the products of the signed halves of two words.
+    MulAddHalves,
     MinSigned,
     MinUnsigned,
     MaxSigned,

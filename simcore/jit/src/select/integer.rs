@@ -22,6 +22,24 @@ impl Graph {
                 let count = self.widen(ZeroExtend, sources[1].word());
                 Lanes::zip(&[sources[0], count], |[a, b, ..]| self.on_doubles(name, ty, a, b))
             }
+            (Pure::Popc { .. }, 64) => {
+                let [low, high] = [false, true].map(|high| self.count_ones(self.words_of(sources[0], high)));
+                Lanes::Narrow(self.binary(Add32, low, high))
+            }
+            (Pure::AddWithCarry { .. } | Pure::CarryOut { .. }, bits) => {
+                let add = if bits == 64 { Add64 } else { Add32 };
+                let carry = if bits == 64 { self.widen(ZeroExtend, sources[2].word()) } else { sources[2] };
+                let operands = [sources[0], sources[1], carry];
+                let sum = |[a, b, carry, _]: [Value; 4]| self.binary(add, self.binary(add, a, b), carry);
+                if let Pure::AddWithCarry { .. } = name {
+                    return Lanes::zip(&operands, sum);
+                }
+                // The top bit has carried if both terms have it, or if one has and the sum has not.
+                let carries = |operands @ [a, b, ..]: [Value; 4]| {
+                    self.or(self.and(a, b), self.binary(AndNot, sum(operands), self.or(a, b)))
+                };
+                Lanes::Narrow(self.binary(Shr32, self.words_of(Lanes::zip(&operands, carries), true), 31u32))
+            }
             (_, 64) => Lanes::zip(sources, |[a, b, ..]| self.on_doubles(name, ty, a, b)),
             _ => Lanes::zip(sources, |words| self.on_words(name, ty, words)),
         }
@@ -69,6 +87,36 @@ impl Graph {
                 pick(a, pick(b, by_c(0), by_c(2)), pick(b, by_c(4), by_c(6)))
             }
             Pure::Popc { .. } => self.count_ones(a),
+            Pure::Sad { .. } => {
+                let [greater, less] = [by_sign(MaxSigned, MaxUnsigned), by_sign(MinSigned, MinUnsigned)]
+                    .map(|op| self.binary(op, a, b));
+                self.binary(Add32, self.binary(Sub32, greater, less), c)
+            }
+            Pure::Dp4a { a: first, b: second } => (0..2).fold(c, |sum, odd| {
+                // It extends every other byte to 16 bits.
+                let halves = |word, ty: Type| {
+                    let bytes = self.and(self.binary(Shr32, word, 8 * odd as u32), 0x00ff_00ffu32);
+                    let signs = self.and(bytes, if ty.is_signed() { 0x0080_0080u32 } else { 0 });
+                    self.or(bytes, self.binary(Sub32, self.binary(Shl32, signs, 9u32), signs))
+                };
+                self.binary(Add32, sum, self.binary(MulAddHalves, halves(a, first), halves(b, second)))
+            }),
+            Pure::Brev { .. } => (0..5).fold(a, |word, step| {
+                let (distance, low) = (1u32 << step, u32::MAX / ((1 << (1u32 << step)) + 1));
+                self.or(
+                    self.binary(Shl32, self.and(word, low), distance),
+                    self.and(self.binary(Shr32, word, distance), low),
+                )
+            }),
+            Pure::Bfind { shiftamt, .. } => {
+                let bits = if signed { self.xor(a, self.binary(Sar32, a, 31u32)) } else { a };
+                let zeros = self.on_words(Pure::Clz { ty: Type::B32 }, Type::B32, [bits; 4]);
+                self.select(
+                    self.binary(Equal32, bits, 0u32),
+                    u32::MAX,
+                    self.xor(zeros, if shiftamt { 0u32 } else { 31 }),
+                )
+            }
             Pure::Clz { .. } => {
                 // Without the bit after the leading one, the conversion cannot round up to the next exponent.
                 let float = self.unary(WordsToF32, self.binary(AndNot, self.binary(Shr32, a, 1u32), a));
@@ -111,6 +159,19 @@ impl Graph {
             Pure::Add { .. } => self.binary(Add64, a, b),
             Pure::Sub { .. } => self.binary(Sub64, a, b),
             Pure::Mul { .. } => self.multiply_doubles(a, b),
+            Pure::MulHigh { .. } => {
+                let (high, add) = (|x| self.binary(Shr64, x, 32u64), |x, y| self.binary(Add64, x, y));
+                let product = |x, y| self.binary(MulUnsigned, x, y);
+                let first = add(product(high(a), b), high(product(a, b)));
+                let second = add(product(a, high(b)), self.and(first, u64::from(u32::MAX)));
+                let unsigned = add(add(product(high(a), high(b)), high(first)), high(second));
+                let if_negative = |x, y| self.and(self.binary(Greater64, 0u64, x), y);
+                if ty.is_signed() {
+                    self.binary(Sub64, unsigned, add(if_negative(a, b), if_negative(b, a)))
+                } else {
+                    unsigned
+                }
+            }
             Pure::Neg { .. } => self.binary(Sub64, 0u64, a),
             Pure::Abs { .. } => self.binary(Sub64, self.xor(a, sign()), sign()),
             Pure::Min { .. } => self.select(self.compare_integers(Relation::Less, ty, a, b), a, b),

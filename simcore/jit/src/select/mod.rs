@@ -48,12 +48,12 @@ impl Form {
             Min { ty } | Max { ty } | Join { ty } | UpperHalf { ty } | Prmt { ty, mode: None } => {
                 Self::Integer(ty)
             }
-            Div { ty } | Rem { ty } | MulHigh { ty } | Popc { ty } | Clz { ty } | Bfe { ty } | Bfi { ty }
-                if ty.bits() < 64 =>
-            {
+            Div { ty } | Rem { ty } | Clz { ty } | Bfe { ty } | Bfi { ty } if ty.bits() < 64 => {
                 Self::Integer(ty)
             }
-            Lop3 { .. } => Self::Integer(Type::B32),
+            AddWithCarry { ty } | CarryOut { ty } | MulHigh { ty } | Popc { ty } => Self::Integer(ty),
+            Sad { ty } | Brev { ty } | Bfind { ty, .. } if ty.bits() == 32 => Self::Integer(ty),
+            Dp4a { .. } | Lop3 { .. } => Self::Integer(Type::B32),
             Fma { mode: FloatMode { ty: Type::Bf16 | Type::Bf16x2, .. }, .. } if !has_masks => return None,
             FloatAdd { mode } | FloatSub { mode } | FloatMul { mode } | Fma { mode, .. }
                 if mode.ty.is_half() =>

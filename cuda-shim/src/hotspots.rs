@@ -12,7 +12,7 @@ use crate::report;
 const MOST_KERNELS: usize = 20;
 const MOST_PARTS: usize = 10;
 /// The characters of a kernel's name that are shown. Those of templates reach thousands.
-const LONGEST_NAME: usize = 160;
+const MOST_NAME_CHARACTERS: usize = 160;
 
 static STARTED: OnceLock<(Arc<Sampler>, Instant)> = OnceLock::new();
 
@@ -44,7 +44,7 @@ fn table(kernels: &[KernelTime], transfers: Duration, elapsed: Duration) -> Stri
         row(
             &mut text,
             time_of(kernel),
-            &report::kernel_name(&kernel.name).chars().take(LONGEST_NAME).collect::<String>(),
+            &report::kernel_name(&kernel.name).chars().take(MOST_NAME_CHARACTERS).collect::<String>(),
         );
         let parts =
             kernel.parts.iter().map(|(phase, opcode, time)| (*time, describe(*phase, opcode.as_deref())));

@@ -286,3 +286,25 @@ CASE(heap_leak) { forget<<<1, 1>>>(bug); }
 CASE(ignored_error) {
     number<<<1, bug ? 2048 : 32>>>(fresh(2048)); // <- ignored_error
 }
+
+// The index passes 2^31, and would land in `other`.
+//@ bug: index_overflow out-of-bounds CUDA_SIM_MEMORY=8G
+template <bool BUG> __global__ void set_row(char *table, int row, int width) {
+    table[BUG ? row * width : (long long)row * width] = 3; // <- index_overflow
+}
+CASE(index_overflow) {
+    int *other = fresh(size_t(262144) * 2240), *table = fresh(size_t(262144) * 2240);
+    TWIN(set_row)<<<1, 1>>>((char *)table, 255999 + !other, 8960);
+}
+
+// On a T4 each lane's address must be valid, even one that gives no row.
+//@ bug: unused_row misaligned CUDA_SIM_GPU=t4
+template <bool BUG> __global__ void load_two_tiles(unsigned *out) {
+    __shared__ alignas(16) unsigned tile[64];
+    tile[threadIdx.x] = tile[threadIdx.x + 32] = 1;
+    __syncthreads();
+    unsigned a, b, address = __cvta_generic_to_shared(tile + 4 * (threadIdx.x % 16)) + (BUG ? threadIdx.x / 16 * 4 : 0);
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1}, [%2];" : "=r"(a), "=r"(b) : "r"(address) : "memory"); // <- unused_row
+    out[threadIdx.x] = a + b;
+}
+CASE(unused_row) { TWIN(load_two_tiles)<<<1, 32>>>((unsigned *)fresh(32)); }

@@ -109,3 +109,26 @@ __global__ void await_flag(volatile int *flag, int wanted) {
     while (*flag != wanted) {} // <- endless_wait
 }
 CASE(endless_wait) { await_flag<<<1, 32>>>(zeros(1), bug); }
+
+//@ bug: named_barrier_sites divergent-barrier
+template <bool BUG> __global__ void two_roles() {
+    if (threadIdx.x < 32 && BUG)
+        asm volatile("bar.sync 5, 64; // producer"); // <- named_barrier_sites
+    else if (threadIdx.x < 64 && BUG)
+        asm volatile("bar.sync 5, 64; // consumer"); // <- named_barrier_sites
+    else if (threadIdx.x < 32)
+        asm volatile("barrier.sync 5, 64; // producer");
+    else if (threadIdx.x < 64)
+        asm volatile("barrier.sync 5, 64; // consumer");
+}
+CASE(named_barrier_sites) { TWIN(two_roles)<<<1, 96>>>(); }
+
+// A T4 holds 40 blocks of 1,024 threads.
+//@ bug: grid_too_large timeout CUDA_SIM_KERNEL_TIMEOUT=2 CUDA_SIM_GPU=t4
+__global__ void meet_all(int *count) {
+    if (threadIdx.x == 0) {
+        asm volatile("red.add.u32 [%0], 1;" ::"l"(count));
+        while (*(volatile int *)count < gridDim.x) {} // <- grid_too_large
+    }
+}
+CASE(grid_too_large) { meet_all<<<bug ? 128 : 4, 1024>>>(zeros(1)); }

@@ -185,3 +185,36 @@ __global__ void count_infinities(int *count, const int *values) {
     atomicAdd(count, is_infinite); // <- is_infinite
 }
 CASE(is_infinite) { count_infinities<<<1, 32>>>(zeros(1), bug ? fresh(32) : zeros(32)); }
+
+//@ bug: unset_register uninitialised
+template <bool BUG> __global__ void parity(int *out) {
+    int odd;
+    if (BUG)
+        asm("{ .reg .pred p; setp.ne.s32 p, %1, 0; @p mov.b32 %0, 1; }" : "=r"(odd) : "r"(threadIdx.x & 1)); // <- unset_register
+    else
+        asm("{ .reg .pred p; setp.ne.s32 p, %1, 0; mov.b32 %0, 0; @p mov.b32 %0, 1; }" : "=r"(odd) : "r"(threadIdx.x & 1));
+    out[threadIdx.x] = odd; // <- unset_register
+}
+CASE(unset_register) { TWIN(parity)<<<1, 64>>>(fresh(64)); }
+
+//@ bug: printed uninitialised
+__global__ void print_cell(const int *cell) {
+    int value = *cell; // <- printed
+    printf("%.0s%.0d", "", value); // <- printed
+}
+CASE(printed) { print_cell<<<1, 1>>>(bug ? fresh(1) : zeros(1)); }
+
+//@ bug: across_recursion uninitialised
+__device__ __noinline__ int sum_from(const int *cells, int index) {
+    if (index < 0)
+        return 0;
+    int own = cells[index]; // <- across_recursion
+    asm volatile("" : "+r"(own));
+    return sum_from(cells, index - 1) / 2 + own;
+}
+__global__ void halving_sum(const int *cells, int *out) { *out = sum_from(cells, 2); } // <- across_recursion
+CASE(across_recursion) {
+    int *cells = fresh(3);
+    cudaMemset(cells, 0, bug ? 8 : 12);
+    halving_sum<<<1, 1>>>(cells, fresh(1));
+}

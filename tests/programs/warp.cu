@@ -64,7 +64,7 @@ __device__ __noinline__ u32 uneven_work(u32 rounds) {
 
 // Row k of `masks` is the active mask after the kth kind of divergence. Some loops are long,
 // since an engine that lets long loops yield must still bring their warps back together.
-__global__ void reconverge(u32 *masks, u32 *counter, volatile u32 *cells, u32 length) {
+__global__ void reconverge(u32 *masks, u32 *counter, volatile u32 *cells, volatile u32 *steady, u32 length) {
     u32 t = threadIdx.x, value = t;
     masks += t;
     if (t % 3 == 0)
@@ -77,7 +77,7 @@ __global__ void reconverge(u32 *masks, u32 *counter, volatile u32 *cells, u32 le
         atomicAdd(counter, 1);
     masks[2 * THREADS] = __activemask();
     for (u32 j = 0; j < t % 3 * length; j++)
-        value += cells[j % THREADS];
+        value += steady[j % THREADS];
     masks[3 * THREADS] = __activemask();
     if (t & 4)
         value += uneven_work(t);
@@ -140,8 +140,8 @@ int main() {
     EXPECT(out, sum_of(32, [&](u32 lane) { return mix(i / 32 * 32 + lane); }));
 
     for (u32 length : {1, 3000}) {
-        Device<u32> masks(6 * THREADS), counter(2, 0);
-        reconverge<<<1, THREADS>>>(masks, counter, out, length);
+        Device<u32> masks(6 * THREADS), counter(2, 0), cells(THREADS);
+        reconverge<<<1, THREADS>>>(masks, counter, cells, out, length);
         EXPECT(masks, FULL);
         CHECK_EQ(counter.read()[0], THREADS * 2 * length);
     }

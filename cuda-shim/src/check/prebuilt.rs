@@ -63,7 +63,7 @@ pub fn reason_for(finding: &Finding) -> Option<String> {
         Kind::DataRace => is_own_memory || kernel.contains(KNOWN_GLOBAL_RACE),
         // The unused rows of a tile may decide a branch. What reaches a result may be the caller's, by way of a tile.
         Kind::Uninitialised => is_own_memory && finding.message.starts_with("a branch"),
-        Kind::UnfinishedCopy => is_own_memory,
+        Kind::UnfinishedCopy | Kind::ProxyFence => is_own_memory,
         Kind::NarrowScope | Kind::DivergentBarrier | Kind::MemberMask | Kind::AbsentLane => true,
         _ => false,
     };

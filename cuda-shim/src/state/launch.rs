@@ -74,6 +74,7 @@ impl KernelCall {
         settings.max_dynamic_shared = settings.max_dynamic_shared.max(shared_limit);
         let footprint = settings.footprint(info, profile);
         (launch.cluster, launch.cooperative) = (requests.cluster.or(footprint.cluster), requests.cooperative);
+        launch.starts_early = requests.starts_early;
         if let Some(block) = info.required_block.filter(|_| info.is_tiled && launch.block.volume() == 1) {
             launch.block = block;
         }
@@ -101,7 +102,15 @@ impl KernelCall {
 
 pub fn shaped(grid: [u32; 3], block: [u32; 3], dynamic_shared_bytes: u32) -> Launch {
     let [grid, block] = [grid, block].map(|[x, y, z]| Dim3::new(x, y, z));
-    Launch { grid, block, cluster: None, cooperative: false, dynamic_shared_bytes, params: Vec::new() }
+    Launch {
+        grid,
+        block,
+        cluster: None,
+        cooperative: false,
+        starts_early: false,
+        dynamic_shared_bytes,
+        params: Vec::new(),
+    }
 }
 
 /// Why a launch is refused.

@@ -31,6 +31,7 @@ impl LaunchAttribute {
 // `CUlaunchAttributeID`.
 pub const COOPERATIVE: u32 = 2;
 const CLUSTER_DIMENSION: u32 = 4;
+const PROGRAMMATIC_SERIALIZATION: u32 = 6;
 pub const PROGRAMMATIC_EVENT: u32 = 7;
 pub const COMPLETION_EVENT: u32 = 12;
 const DEVICE_UPDATABLE: u32 = 13;
@@ -41,6 +42,7 @@ pub const SHARED_MEMORY_MODE: u32 = 18;
 #[derive(Default)]
 pub struct Requests {
     pub cooperative: bool,
+    pub starts_early: bool,
     shared_memory_mode: Option<u32>,
     pub cluster: Option<Dim3>,
     large_clusters: Option<bool>,
@@ -55,6 +57,7 @@ impl Requests {
         for &LaunchAttribute { id, ref value, .. } in attributes {
             match id {
                 COOPERATIVE => requests.cooperative = value[0] != 0,
+                PROGRAMMATIC_SERIALIZATION => requests.starts_early = value[0] != 0,
                 CLUSTER_DIMENSION => {
                     requests.cluster = Some(Dim3::new(value[0], value[1], value[2]))
                         .filter(|&shape| shape != Dim3::default());

@@ -63,6 +63,8 @@ pub enum Kind {
     NarrowScope,
     UnfinishedCopy,
     StreamRace,
+    ProxyFence,
+    NoncoherentLoad,
     Uninitialised,
     DivergentBarrier,
     MemberMask,
@@ -81,7 +83,9 @@ impl Kind {
         match self {
             OutOfBounds | Misaligned | UseAfterFree | InvalidAddress | StackOverflow | IllegalInstruction
             | BadFree | BadCopy => Check::Mem,
-            DataRace | NarrowScope | UnfinishedCopy | StreamRace => Check::Race,
+            DataRace | NarrowScope | UnfinishedCopy | StreamRace | ProxyFence | NoncoherentLoad => {
+                Check::Race
+            }
             Uninitialised => Check::Init,
             DivergentBarrier | MemberMask | AbsentLane | Deadlock | Timeout => Check::Sync,
             Leak => Check::Leak,

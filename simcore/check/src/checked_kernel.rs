@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Site;
 use crate::explain;
+use crate::volatile::{self, Role};
 
 /// Identifies an instruction with its callers. For an instruction in the kernel's own body, it is the origin's number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -50,6 +51,7 @@ pub struct CheckedKernel {
     pub(crate) memory: Arc<Memory>,
     /// The origins of the barriers at which all threads must be at the same instruction.
     aligned_barriers: FxHashSet<Origin>,
+    volatile_roles: FxHashMap<Origin, Role>,
     /// This has an entry for each basic block.
     convergence_by_block: Vec<Convergence>,
     /// Whether the kernel has a barrier or a collective.
@@ -88,6 +90,7 @@ impl CheckedKernel {
         };
         let aligned_barriers = blocks.iter().filter_map(aligned).collect();
         Self {
+            volatile_roles: volatile::roles(&kernel.program.ir),
             kernel,
             variables,
             memory,
@@ -111,6 +114,16 @@ impl CheckedKernel {
 
     pub(super) fn is_aligned_barrier(&self, origin: Origin) -> bool {
         self.aligned_barriers.contains(&origin)
+    }
+
+    #[inline]
+    pub(super) fn role_of(&self, origin: Origin) -> Option<Role> {
+        self.volatile_roles.get(&origin).copied()
+    }
+
+    /// Gives the innermost instruction of a stack.
+    pub(super) fn origin_of(&self, stack: StackId) -> Origin {
+        self.depot.lock().chain(stack).next().expect("a chain starts with its own stack").1
     }
 
     /// Interns the stack of an instruction. A recursion is cut to its outermost call, so that the number of stacks is

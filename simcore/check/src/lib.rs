@@ -15,6 +15,7 @@ mod race;
 mod shadow;
 mod timeline;
 mod transfer;
+mod volatile;
 
 use std::sync::Arc;
 

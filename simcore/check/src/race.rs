@@ -15,6 +15,17 @@ pub struct Race<'a> {
     pub space: &'static str,
     /// Whether an acquire fence before the later access would have ordered the two.
     pub lacks_acquire: bool,
+    /// It is set if the two are ordered, and the later may still not see the earlier.
+    pub staleness: Option<Staleness>,
+    /// Whether one is a `volatile` access to data.
+    pub is_volatile: bool,
+}
+
+/// Why an access may miss a write that happens before it.
+#[derive(Clone, Copy)]
+pub enum Staleness {
+    AsyncProxy,
+    NoncoherentCache,
 }
 
 pub fn verb(usage: Use) -> &'static str {
@@ -42,7 +53,12 @@ fn with_article(action: &str) -> String {
 impl Race<'_> {
     pub fn kind(&self) -> Kind {
         let [(later, task), (earlier, other)] = self.accesses;
-        if later.is_strong() && earlier.is_strong() {
+        if let Some(staleness) = self.staleness {
+            match staleness {
+                Staleness::AsyncProxy => Kind::ProxyFence,
+                Staleness::NoncoherentCache => Kind::NoncoherentLoad,
+            }
+        } else if later.is_strong() && earlier.is_strong() && !self.is_volatile {
             Kind::NarrowScope
         } else if task.serials != other.serials {
             Kind::StreamRace
@@ -53,10 +69,23 @@ impl Race<'_> {
         }
     }
 
+    /// Returns 0 for accesses in one warp, 1 in one block, and else 2.
+    pub fn reach(&self) -> u8 {
+        let [(later, _), (earlier, _)] = self.accesses;
+        if later.serial() == earlier.serial() {
+            u8::from((later.thread() ^ earlier.thread()) >= WARP as u32)
+        } else {
+            2
+        }
+    }
+
     /// Returns who made the earlier access, and what would order the two.
     fn relation(&self) -> (&'static str, &'static str) {
         let [(later, task), (earlier, other)] = self.accesses;
-        if task.serials != other.serials {
+        if task.serials != other.serials && task.stream.id == other.stream.id {
+            let hint = "a dependent launch may start early: call cudaGridDependencySynchronize() before it uses that memory";
+            ("in the kernel before", hint)
+        } else if task.serials != other.serials {
             ("in another stream", "order the streams with an event, or synchronize between the two")
         } else if later.serial() != earlier.serial() && self.space == "shared" {
             ("by another block", "put cluster.sync() between the two")
@@ -88,6 +117,8 @@ impl Race<'_> {
         let problem = match kind {
             Kind::NarrowScope => format!("{a_this} and {a_that} {whose} are not in each other's scope"),
             Kind::UnfinishedCopy => format!("{a_this} does not wait for {a_that} {whose}"),
+            Kind::ProxyFence => format!("{a_this} through the async proxy may not see {a_that} {whose}"),
+            Kind::NoncoherentLoad => format!("a non-coherent load may not see {a_that} {whose}"),
             _ => format!("{a_this} is not ordered with {a_that} {whose}"),
         };
         let hint = match kind {
@@ -98,6 +129,12 @@ impl Race<'_> {
             Kind::UnfinishedCopy => {
                 "wait for the copy's group or mbarrier first; what other threads copied also takes a barrier \
                  after their wait"
+            }
+            Kind::ProxyFence => {
+                "put fence.proxy.async after the write, in the writing thread before the barrier"
+            }
+            Kind::NoncoherentLoad => {
+                "__ldg() and const __restrict__ pointers are only for memory that the launch does not write"
             }
             _ if self.lacks_acquire => {
                 "the flag was seen, but no acquire of enough scope follows: put __threadfence() after \
@@ -110,6 +147,7 @@ impl Race<'_> {
             first,
             other.site(earlier).with_action(if is_one_task { format!("earlier {that}") } else { that }),
         ];
-        Finding::new(kind, format!("race in {space} memory: {problem}"), sites).with_note(hint)
+        let finding = Finding::new(kind, format!("race in {space} memory: {problem}"), sites).with_note(hint);
+        if self.is_volatile { finding.with_note("volatile is no barrier, and no fence") } else { finding }
     }
 }

@@ -207,6 +207,16 @@ impl Timeline {
         Watermarks { forgotten, preceding, ..Watermarks::default() }
     }
 
+    /// Gives the serial numbers of the task before this one in its stream, if that is a launch that the host has not waited for.
+    pub(super) fn launch_before(&self, task: &Task) -> Option<Range<u64>> {
+        let is_before = |other: &&Arc<Task>| {
+            other.stream.id == task.stream.id && other.serials.start < task.serials.start
+        };
+        let other = self.tasks.iter().rev().find(is_before)?;
+        (matches!(other.work, Work::Launch(_)) && other.seen_at.load(Relaxed) > task.position)
+            .then(|| other.serials.clone())
+    }
+
     pub(super) fn task_of(&self, serial: u64) -> Option<&Arc<Task>> {
         let index = self.tasks.partition_point(|task| task.serials.end <= serial);
         self.tasks.get(index).filter(|task| task.serials.contains(&serial))

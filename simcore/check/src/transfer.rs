@@ -154,7 +154,14 @@ impl CheckedTransfer {
         let Some((region, offset, earlier)) = race else { return };
         let Some(other) = self.checker.timeline().task_of(earlier.serial()).cloned() else { return };
         let accesses = [(epoch, &*self.task), (earlier, &*other)];
-        let finding = Race { accesses, space: space_of(&region), lacks_acquire: false }.finding();
+        let finding = Race {
+            accesses,
+            space: space_of(&region),
+            lacks_acquire: false,
+            staleness: None,
+            is_volatile: false,
+        }
+        .finding();
         self.checker
             .report(Finding { memory: Some(place_in(&region, offset)), ..finding }.with_provenance(&region));
     }

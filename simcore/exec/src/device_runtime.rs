@@ -183,7 +183,15 @@ impl Thread<'_, '_> {
             configuration.map(|value| value as u32);
         let (grid, block, cluster) =
             (Dim3::new(x, y, z), Dim3::new(width, height, depth), kernel.info.cluster.required);
-        let launch = Launch { grid, block, cluster, cooperative: false, dynamic_shared_bytes, params };
+        let launch = Launch {
+            grid,
+            block,
+            cluster,
+            cooperative: false,
+            starts_early: false,
+            dynamic_shared_bytes,
+            params,
+        };
         // The host may have raised the kernel's limit, which is not known here.
         let most = environment.profile.limit(Attribute::MaxSharedMemoryPerBlockOptin);
         let footprint = Footprint {

@@ -379,7 +379,13 @@ impl Grid {
         let fault = queue.fault.take().or_else(|| {
             let sites = || suspended.front().map(|block| block.sites(environment)).unwrap_or_default();
             cut_short.then(|| {
-                environment.fault(FaultKind::Cancelled, "the kernel was stopped before its end", sites())
+                let mut message = "the kernel was stopped before its end".to_owned();
+                if !queue.unclaimed.is_empty() && suspended.len() >= environment.machine.resident_blocks as usize {
+                    let unstarted: u64 = queue.unclaimed.iter().map(|range| range.end - range.start).sum();
+                    let [unstarted, resident] = [unstarted, suspended.len() as u64].map(|count| count * environment.launch.cluster_shape().volume());
+                    message += &format!("; {unstarted} of its blocks could never start, since the {resident} that the GPU holds at once had not ended");
+                }
+                environment.fault(FaultKind::Cancelled, &message, sites())
             })
         });
         let mut output = std::mem::take(&mut *environment.output.lock());

@@ -87,6 +87,11 @@ pub enum Event {
         from: u64,
         bytes: u64,
     },
+    /// `printf` has read an argument, or the characters of one.
+    Print {
+        address: u64,
+        bytes: u64,
+    },
     Mbarrier(u64, MbarrierUse),
     Malloc(u64),
     Free(u64),
@@ -115,6 +120,17 @@ pub enum MbarrierUse {
 pub type Events = Vec<(Event, u32)>;
 
 impl Context<'_> {
+    /// Says whether the write that was logged last leaves its bytes as they were.
+    #[inline]
+    pub(crate) fn log_repeat(&mut self, is_repeat: bool) {
+        let mut events = self.events.iter_mut().flatten().rev();
+        if let Some((Event::Touch { repeats, .. }, _)) =
+            events.find(|(event, _)| matches!(event, Event::Touch { usage: Use::Write, .. }))
+        {
+            *repeats = is_repeat;
+        }
+    }
+
     #[inline(always)]
     pub fn log(&mut self, thread: u32, event: Event) {
         #[cold]

@@ -8,6 +8,7 @@ use ir::{Space, Use, WARP};
 use super::access::load_whole;
 use super::address::Place;
 use super::context::{Context, Flow};
+use crate::Event;
 
 /// Longer strings, widths and precisions are cut to this.
 const MAX_FIELD: usize = 1 << 20;
@@ -60,6 +61,7 @@ impl GuestReader<'_, '_> {
     fn argument(&mut self, list: &mut Arguments, size: usize) -> Flow<u64> {
         let address = list.next.wrapping_add(size as u64 - 1) & !(size as u64 - 1);
         *list = Arguments { next: address.wrapping_add(size as u64), count: list.count + 1 };
+        self.context.log(self.thread, Event::Print { address, bytes: size as u64 });
         self.read(address, size)
     }
 
@@ -162,6 +164,9 @@ fn conversion(
         b's' => {
             let address = guest.argument(list, 8)?;
             let string = guest.string_up_to(address, usize::try_from(precision).unwrap_or(MAX_FIELD))?;
+            if address != 0 {
+                guest.context.log(guest.thread, Event::Print { address, bytes: string.len() as u64 });
+            }
             let string = CString::new(string).unwrap_or_default();
             c_format!(b"", string.as_ptr())
         }

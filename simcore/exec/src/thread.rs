@@ -215,19 +215,9 @@ impl<'t> Thread<'t, '_> {
         let old = self.context.events.is_some().then(|| target.to_vec());
         let result = write(self);
         if let Some(old) = old {
-            self.log_repeat(old == target.to_vec());
+            self.context.log_repeat(old == target.to_vec());
         }
         result
-    }
-
-    #[cold]
-    fn log_repeat(&mut self, is_repeat: bool) {
-        let mut events = self.context.events.iter_mut().flatten().rev();
-        if let Some((Event::Touch { repeats, .. }, _)) =
-            events.find(|(event, _)| matches!(event, Event::Touch { usage: Use::Write, .. }))
-        {
-            *repeats = is_repeat;
-        }
     }
 
     /// Says that the thread may be waiting for this value to change.

@@ -51,6 +51,8 @@ impl Op {
                 | CloseFrame { .. }
                 | ArrivedInCluster { .. }
                 | WaitedInCluster
+                | Self::WaitForGrid
+                | Self::Unset { .. }
         )
     }
 

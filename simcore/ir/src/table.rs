@@ -534,5 +534,11 @@ operations! {
             [] -> [], NONE.ordered(order), Stops, OTHER => observe::marker();
         WaitedInCluster "waited_in_cluster",
             [] -> [], NONE, Stops, OTHER => observe::marker();
+        /// `griddepcontrol.wait`. A launch here never starts before the one that it depends on has ended.
+        WaitForGrid "wait_for_grid",
+            [] -> [], NONE, Stops, OTHER => observe::marker();
+        /// It starts a function, for a register that may be read before it is set. `partly` says that some instruction sets it.
+        Unset "unset" { ty: Type, partly: bool } if matches!(ty, Pred | B32 | B64),
+            [] -> [ty.class()], NONE, Stops, OTHER => observe::marker();
     }
 }

@@ -65,6 +65,8 @@ pub struct Launch {
     pub cluster: Option<Dim3>,
     /// Whether all its blocks run at once, and can synchronize.
     pub cooperative: bool,
+    /// Whether a GPU may start it before the kernel that precedes it in its stream has ended (programmatic dependent launch).
+    pub starts_early: bool,
     pub dynamic_shared_bytes: u32,
     /// The arguments, laid out as the kernel's signature says.
     pub params: Vec<u8>,

@@ -36,7 +36,11 @@ impl Zone {
         last_end_before: impl Fn(u64) -> Option<u64>,
     ) -> Option<u64> {
         let hint = self.hint.take();
-        for mut cursor in hint.into_iter().chain([self.next, self.range.start]) {
+        // A signed index of 32 bits that overflows in a large region lands at most the region's length before it. With
+        // more room than that, the region is also the nearest to such an address.
+        let lead = if length > i32::MAX as u64 { length.saturating_mul(8) } else { 0 };
+        let spaced = self.next.saturating_add(lead).min(self.range.end);
+        for mut cursor in hint.into_iter().chain([spaced, self.next, self.range.start]) {
             loop {
                 let start = (cursor + self.gap).checked_next_multiple_of(align)?;
                 let end = start.checked_add(length)?;

@@ -16,10 +16,12 @@ mod order;
 mod prune;
 mod rename;
 mod stack;
+mod unset;
 
 pub use allocate::{Layout, Slot, SlotRange, Slots, allocate};
 pub use calls::{CallGraph, declared_local_bytes};
 use ir::{Kernel, Reg, Registers};
+pub use unset::mark_unset;
 
 /// Why a kernel cannot be run.
 #[derive(Clone, Debug)]

@@ -137,8 +137,15 @@ fn launches_are_checked_against_the_device_and_the_kernel() {
             max_threads,
             ..Default::default()
         };
-        let launch =
-            Launch { grid, block, cluster: None, cooperative: false, dynamic_shared_bytes, params: vec![] };
+        let launch = Launch {
+            grid,
+            block,
+            cluster: None,
+            cooperative: false,
+            starts_early: false,
+            dynamic_shared_bytes,
+            params: vec![],
+        };
         Gpu(&profile).admit(&kernel, &Footprint::new(&kernel, &profile), &launch)
     };
     let one = Dim3::new(1, 1, 1);

@@ -81,7 +81,8 @@ impl Source {
             Instrumentation { observer, trace, coverage: coverage.map(|coverage| &coverage.points) };
         let Lowered { mut kernel, mut info, max_registers, lines, unsupported, variables, probes } =
             lower::lower(image, &*self.variables, self.entry, instrumentation)?;
-        let program = passes::run(&mut kernel).and_then(|()| Executable::new(kernel));
+        let marked = if observer { passes::mark_unset(&mut kernel) } else { Ok(()) };
+        let program = marked.and_then(|()| passes::run(&mut kernel)).and_then(|()| Executable::new(kernel));
         let program = program.map_err(|error| refusal(image, self.entry, error))?;
 
         let threads = info.required_block.map(|block| block.volume()).or(info.max_threads.map(u64::from));

@@ -120,6 +120,8 @@ pub struct Watermarks {
     pub block_time: u32,
     /// Whether the thread's clock says nothing beyond `block_time`, so that these bounds are exact within the launch.
     pub is_exact: bool,
+    /// Whether the access is a non-coherent load, for which no order makes a write of its own launch safe.
+    pub is_read_only: bool,
 }
 
 impl Watermarks {

@@ -34,7 +34,10 @@ impl Planes<'_> {
         let follows = |earlier: Option<&Epoch>| {
             earlier.is_none_or(|&earlier| watermarks.surely_follows(access, earlier))
         };
-        if !follows(self.writes.get(cell)) {
+        let is_recent = |write: &Epoch| write.serial() >= watermarks.preceding;
+        if !follows(self.writes.get(cell))
+            || watermarks.is_read_only && self.writes.get(cell).is_some_and(is_recent)
+        {
             return false;
         } else if WRITES {
             let is_clear = !self.writes[cell].is_marked()

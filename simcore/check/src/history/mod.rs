@@ -219,6 +219,20 @@ impl History {
         reads.any(|read| read.is_marked() && hb.follows(access, read))
     }
 
+    /// Yields the writes that a cell remembers.
+    #[inline]
+    pub fn writes(&self, cell: usize) -> impl Iterator<Item = Epoch> {
+        (WEAK_WRITE..READS).filter_map(move |plane| self.get(plane, cell))
+    }
+
+    /// Yields the reads that a cell remembers.
+    #[inline]
+    pub fn reads(&self, cell: usize) -> impl Iterator<Item = Epoch> {
+        (READS..READS + 2)
+            .filter_map(move |plane| self.get(plane, cell))
+            .filter(|&read| read != Epoch::default())
+    }
+
     /// Returns the last weak write, if it does not happen before an access.
     #[inline(always)]
     pub fn weak_conflict(&self, cell: usize, access: Epoch, hb: &mut impl HappensBefore) -> Option<Epoch> {

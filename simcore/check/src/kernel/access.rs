@@ -12,6 +12,7 @@ use super::taint::Tainted;
 use super::undefined::{Place, Purpose};
 use super::{LaunchChecker, lanes_where};
 use crate::history::Agent;
+use crate::volatile::Role;
 
 /// What the lanes of an access have in common.
 #[derive(Clone, Copy)]
@@ -29,6 +30,10 @@ pub struct AccessInfo {
     pub is_plain: bool,
     /// Whether the access is only checked against the last weak write, and is not recorded.
     pub is_check_only: bool,
+    pub is_async_proxy: bool,
+    /// Whether it loads through the non-coherent cache.
+    pub is_read_only: bool,
+    pub role: Option<Role>,
 }
 
 impl AccessInfo {
@@ -46,6 +51,9 @@ impl AccessInfo {
             compares: false,
             is_plain: false,
             is_check_only: false,
+            is_async_proxy: false,
+            is_read_only: false,
+            role: None,
         }
     }
 
@@ -96,6 +104,8 @@ impl LaunchChecker {
             releases,
             compares,
             is_plain: true,
+            is_read_only: access.read_only,
+            role: (scope != ThreadScope::Weak).then(|| self.grid.checked.role_of(origin)).flatten(),
             ..AccessInfo::new(origin, bytes, usage)
         };
         let (mut left, mut results) = (warp.lanes, Vec::new());

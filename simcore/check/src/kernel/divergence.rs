@@ -46,6 +46,8 @@ pub struct Divergence {
     missed_syncs: Vec<MissedSync>,
     /// The first arrival at each barrier that is open and is for all threads.
     arrivals: [Option<LanesAt>; BARRIERS],
+    /// The first lanes that wait at an aligned instruction of each barrier that is open, whatever its count.
+    waiting: [Option<LanesAt>; BARRIERS],
 }
 
 impl Divergence {
@@ -54,7 +56,7 @@ impl Divergence {
         self.last_blocks.resize(warps, [None; WARP]);
         self.exited.clear();
         self.missed_syncs.clear();
-        (self.missed, self.arrivals) = (0, [None; BARRIERS]);
+        (self.missed, self.arrivals, self.waiting) = (0, [None; BARRIERS], [None; BARRIERS]);
     }
 
     #[inline]
@@ -74,6 +76,7 @@ impl Divergence {
 
     /// Completes a barrier, and returns whether it was for all threads.
     pub fn complete(&mut self, barrier: usize) -> bool {
+        self.waiting[barrier] = None;
         let Some(sync_point) = self.arrivals[barrier].take() else { return false };
         let exited = &self.exited[std::mem::replace(&mut self.missed, self.exited.len())..];
         self.missed_syncs.extend(exited.iter().map(|&absent| MissedSync {
@@ -121,6 +124,12 @@ impl LaunchChecker {
                 let message =
                     "threads of one block wait at different barriers, and each must be reached by all";
                 self.report_pair(Kind::DivergentBarrier, message, [own, other], "others wait");
+            } else if wait.holds_back() && self.grid.checked.is_aligned_barrier(own.origin) {
+                let other = *self.divergence().waiting[barrier].get_or_insert(own);
+                if other.origin != own.origin {
+                    let message = "threads wait at one aligned barrier from two instructions, which only `barrier.sync` allows";
+                    self.report_pair(Kind::DivergentBarrier, message, [own, other], "others wait");
+                }
             }
         }
         self.divergence().arrivals[barrier] = first.filter(|_| is_for_all);

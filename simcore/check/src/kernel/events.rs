@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use exec::observe::Step;
 use exec::{Event, Flow, MbarrierUse, Warp};
-use ir::{MemoryOrder, Origin, Space, Spread, ThreadScope, Use, WARP};
+use ir::{
+    MemoryOrder, Op, Origin, Proxy, Space, Spread, ThreadScope, Use, WARP, WINDOW_BYTES, bits, is_local,
+};
 
 use super::access::AccessInfo;
 use super::bounds::Lookup;
 use super::findings::Key;
 use super::happens_before::Change;
+use super::perturbation::Perturbation;
 use super::taint::ByteTaint;
 use super::undefined::{Place, Purpose};
 use super::{Kind, LaunchChecker};
@@ -34,17 +37,27 @@ impl LaunchChecker {
             (is_tainted || is_pure && effect.reads.is_some()).then(|| self.perturbation_of(step));
         let result = step.run();
         let (mut agent, mut undefined) = (self.cluster.order.agent(effect.completion, None), Vec::new());
-        for (event, lanes) in step.take_events() {
+        let (events, stores_rows) = (
+            step.take_events(),
+            matches!(step.op(), Op::StoreMatrix { .. }) && self.has_tainted_source(step),
+        );
+        for &(event, lanes) in &events {
             let warp = Warp { lanes, ..warp };
             match event {
                 Event::Touch { address, bytes, usage, repeats } => {
                     let scope = if usage == Use::Atomic { ThreadScope::System } else { ThreadScope::Weak };
                     let writes_bulk = agent == Agent::BULK_READS && usage != Use::Read;
                     let agent = if writes_bulk { Agent::BULK_WRITES } else { agent };
-                    let info = AccessInfo { scope, agent, ..AccessInfo::new(origin, bytes, usage) };
+                    let info = AccessInfo {
+                        scope,
+                        agent,
+                        is_async_proxy: effect.proxy == Proxy::Async,
+                        ..AccessInfo::new(origin, bytes, usage)
+                    };
                     self.touch(&warp, address, info, repeats, is_pure.then_some(&mut undefined));
                 }
                 Event::Copy { to, from, bytes } => self.copy_definedness(&warp, origin, to, from, bytes),
+                Event::Print { address, bytes } => self.check_printed(&warp, origin, address, bytes),
                 Event::Mbarrier(address, MbarrierUse::Expect) => {
                     agent = self.cluster.order.agent(effect.completion, Some(address))
                 }
@@ -73,6 +86,12 @@ impl LaunchChecker {
                     );
                 }
             }
+        }
+        if stores_rows && result.is_ok() {
+            let rows = events.iter().filter_map(|&(event, _)| {
+                if let Event::Touch { address, .. } = event { Some(address) } else { None }
+            });
+            self.store_undefined_rows(step, &rows.collect::<Vec<_>>());
         }
         match perturbation.filter(|_| result.is_ok() && (is_tainted || !undefined.is_empty())) {
             Some(mut perturbation) => {
@@ -136,6 +155,73 @@ impl LaunchChecker {
                     .extend(addresses.map(|at| (at, self.byte_at(warp, info.origin, Place::In(&area), at))));
             }
             address += info.bytes;
+        }
+    }
+
+    fn check_printed(&mut self, warp: &Warp, origin: Origin, address: u64, bytes: u64) {
+        let found = (!is_local(Space::Generic, address)).then(|| self.look_up(Space::Generic, address));
+        for alone in bits(warp.lanes).map(|lane| Warp { lanes: 1 << lane, ..*warp }) {
+            let (place, first) = match &found {
+                None => {
+                    let (local, offset) = (&self.state(warp).local, address % WINDOW_BYTES);
+                    (
+                        Place::Local,
+                        (0..bytes)
+                            .find(|at| local.undefined((offset + at) as usize, 1, alone.first_lane()) != 0),
+                    )
+                }
+                Some(Lookup::In(area)) if area.holds(address, bytes) => (
+                    Place::In(area),
+                    area.shadow
+                        .lock()
+                        .undefined_runs(address - area.base, bytes)
+                        .into_iter()
+                        .flatten()
+                        .next(),
+                ),
+                Some(_) => return,
+            };
+            if let Some(at) = first {
+                self.report_use(
+                    &alone,
+                    origin,
+                    Purpose::Printing,
+                    self.byte_at(&alone, origin, place, address + at).source,
+                );
+            }
+        }
+    }
+
+    /// Makes undefined the bytes that a matrix store has taken from undefined bits. It finds them by storing those bits inverted.
+    fn store_undefined_rows(&mut self, step: &mut Step<'_, '_>, rows: &[u64]) {
+        const ROW_BYTES: u64 = 16;
+        let (warp, Perturbation { sources, .. }) = (step.warp(), self.perturbation_of(step));
+        let addresses = || rows.iter().flat_map(|&row| row..row + ROW_BYTES);
+        let taints = sources.iter().skip(1).filter_map(|(_, tainted)| tainted.as_ref());
+        let Some(first) = taints
+            .flat_map(|tainted| bits(tainted.lanes).map(|lane| tainted.of(lane)))
+            .max_by_key(|taint| taint.computed)
+        else {
+            return;
+        };
+        let mut store = |inverts: bool| -> Vec<u64> {
+            for (operand, (values, tainted)) in sources.iter().enumerate().skip(1) {
+                let undefined =
+                    |lane| tainted.as_ref().filter(|_| inverts).map_or(0, |tainted| tainted.of(lane).bits);
+                step.write(operand, &std::array::from_fn(|lane| values[lane] ^ undefined(lane)));
+            }
+            _ = (step.run(), step.take_events());
+            addresses().map(|address| step.peek(address, 1).unwrap_or(0)).collect()
+        };
+        let (inverted, stored) = (store(true), store(false));
+        for (address, (a, b)) in
+            addresses().zip(inverted.into_iter().zip(stored)).filter(|(_, (a, b))| a != b)
+        {
+            if let Lookup::In(area) = self.look_up(Space::Generic, address) {
+                let byte =
+                    ByteTaint { bits: (a ^ b) as u8, is_computed: first.computed != 0, source: first.source };
+                self.store_byte(&warp, step.origin(), Place::In(&area), address, byte);
+            }
         }
     }
 

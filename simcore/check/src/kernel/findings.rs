@@ -19,11 +19,13 @@ pub struct Key {
     pub stack: StackId,
     /// The stack of a second access, and the first serial number of its task if that is another task.
     pub other: (StackId, u64),
+    /// How far apart the threads of a race are. The furthest pair describes the finding, since what orders it orders the rest.
+    pub reach: u8,
 }
 
 impl Key {
     pub fn new(kind: Kind, stack: StackId) -> Self {
-        Self { kind, stack, other: Default::default() }
+        Self { kind, stack, other: Default::default(), reach: 0 }
     }
 
     pub fn with(self, other: StackId) -> Self {
@@ -36,7 +38,8 @@ pub struct LaunchFindings {
     /// The count of each finding is that of its threads that have not been reported yet.
     findings: Vec<Finding>,
     by_key: FxHashMap<Key, usize>,
-    by_identity: FxHashMap<String, usize>,
+    /// It has each finding's index, and the reach of the key that describes it.
+    by_identity: FxHashMap<String, (usize, u8)>,
     /// The lanes that have been counted, by finding, block and warp.
     counted: FxHashMap<(usize, u64, u32), u32>,
     /// How many findings have been reported once.
@@ -50,11 +53,15 @@ impl LaunchFindings {
     }
 
     pub fn insert(&mut self, key: Key, finding: Finding) {
-        let index = *self.by_identity.entry(finding.identity()).or_insert_with(|| {
+        let next = self.findings.len();
+        let (index, reach) = self.by_identity.entry(finding.identity()).or_insert((next, key.reach));
+        if *index == next {
             self.findings.push(Finding { count: 0, ..finding });
-            self.findings.len() - 1
-        });
-        self.by_key.insert(key, index);
+        } else if key.reach > *reach {
+            (self.findings[*index], *reach) =
+                (Finding { count: self.findings[*index].count, ..finding }, key.reach);
+        }
+        self.by_key.insert(key, *index);
     }
 
     pub fn count(&mut self, key: Key, block: u64, warp: &Warp) {

@@ -69,6 +69,10 @@ pub struct ThreadOrder<'a, 'v, 's, 'c> {
     /// The entries of `thread_clocks.seen` for the thread's own block.
     pub block_clock: Option<&'a BlockClock>,
     pub watermarks: Watermarks,
+    /// The serial numbers of a launch that precedes this one in its stream, and that the thread has yet to wait for.
+    pub overlapped: Range<u64>,
+    /// Whether the access bypasses the first-level cache.
+    pub is_coherent: bool,
     pub silent_stores: &'a SilentStores,
     /// The address of the cell that is being checked.
     pub address: u64,
@@ -95,10 +99,10 @@ impl HappensBefore for ThreadOrder<'_, '_, '_, '_> {
         } else if self.task.serials.contains(&serial) {
             self.thread_clocks.seen.covers(earlier)
         } else {
-            return self.precedes(serial);
+            return !self.overlapped.contains(&serial) && self.precedes(serial);
         };
         // A strong access bypasses the first-level cache, and so needs no fence after the flag that it waited for.
-        is_seen || access.is_strong() && self.thread_clocks.has_observed(earlier)
+        is_seen || self.is_coherent && self.thread_clocks.has_observed(earlier)
     }
 
     #[inline(always)]

@@ -18,6 +18,7 @@ mod taint;
 mod undefined;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bounds::Area;
@@ -33,7 +34,7 @@ use local::LocalShadow;
 use order::ClusterOrder;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use taint::{ByteTaint, Taints};
+use taint::{ByteTaint, Spills, Taints};
 use undefined::Purpose;
 
 use super::checked_kernel::{CheckedGrid, StackId};
@@ -48,6 +49,8 @@ pub struct LaunchChecker {
     task: Arc<Task>,
     grid: CheckedGrid,
     dynamic_shared_bytes: u32,
+    /// The serial numbers of the launch before this one in its stream, if this one may start before that ends.
+    primary: Range<u64>,
     /// The cluster of the running block. Once it has ended, its storage is reused for the next.
     cluster: Cluster,
     rank: usize,
@@ -86,12 +89,15 @@ struct WarpState {
     taints: Taints,
     local: LocalShadow,
     calls: Calls,
+    spills: Spills,
 }
 
 impl LaunchChecker {
     pub fn new(checker: Arc<Checker>, task: Arc<Task>, launch: &Launch) -> Self {
         let Work::Launch(grid) = &task.work else { unreachable!("only a launch is watched") };
+        let primary = launch.starts_early.then(|| checker.timeline().launch_before(&task)).flatten();
         Self {
+            primary: primary.unwrap_or_default(),
             checker,
             grid: grid.clone(),
             task,
@@ -145,6 +151,7 @@ impl LaunchChecker {
                 warp.taints.clear();
                 warp.local.reset();
                 warp.calls.reset();
+                warp.spills = Spills::default();
             }
         }
     }
@@ -191,6 +198,10 @@ impl LaunchChecker {
         match *step.op() {
             Op::Fence { kind: FenceKind::Memory, .. } => order.fence(rank, &warp, effect.order),
             Op::Fence { kind: FenceKind::MbarrierInit, .. } => order.fence_initialisations(rank, &warp),
+            Op::Fence { kind: FenceKind::Proxy, .. } => order.fence_proxies(rank, &warp),
+            Op::WaitForGrid if !self.primary.is_empty() => {
+                order.wait_for_grid(rank, &warp, self.primary.start)
+            }
             Op::CommitGroup { .. } if is_copy => order.commit(rank, &warp, effect.completion),
             Op::WaitGroups { newest_left, .. } if is_copy => {
                 order.await_groups(rank, &warp, effect.completion, newest_left)
@@ -315,6 +326,11 @@ impl Observer for LaunchChecker {
             Op::Pure(_) if self.state(&step.warp()).taints.is_empty() => step.run(),
             Op::Pure(_) => self.compute(step),
             op if op.is_counter() => step.run(),
+            &Op::Unset { ty, partly } => {
+                self.unset(step, ty, partly);
+                Ok(())
+            }
+            Op::Spill { .. } | Op::Reload { .. } => self.spill_or_reload(step),
             op if op.is_marker() => {
                 self.follow(step);
                 Ok(())

@@ -131,6 +131,8 @@ pub struct ClusterOrder {
     mbarriers: FxHashMap<u64, Mbarrier>,
     /// The arrivals at the even phases of the cluster's barrier, and at the odd ones.
     phases: [ThreadClocks; 2],
+    /// The accesses that happen before some proxy fence of the cluster.
+    pub proxied: Clock,
 }
 
 /// One strong access by some lanes.
@@ -178,7 +180,7 @@ impl ClusterOrder {
         }
         self.published.clear();
         self.mbarriers.clear();
-        self.phases = Default::default();
+        (self.phases, self.proxied) = Default::default();
     }
 
     pub fn serials(&self) -> Range<u64> {
@@ -305,6 +307,20 @@ impl ClusterOrder {
     pub fn fence_initialisations(&mut self, rank: usize, warp: &Warp) {
         let seen = self.released_clocks(rank, warp).seen;
         self.acquire(rank, warp, &ThreadClocks { initialisations: seen, ..ThreadClocks::default() });
+    }
+
+    pub fn fence_proxies(&mut self, rank: usize, warp: &Warp) {
+        let seen = self.released_clocks(rank, warp).seen;
+        self.proxied.join(&seen);
+    }
+
+    /// Records a wait for the launch whose first block has this serial number. That block stands for all of it.
+    pub fn wait_for_grid(&mut self, rank: usize, warp: &Warp, first: u64) {
+        self.acquire(
+            rank,
+            warp,
+            &ThreadClocks { seen: Clock::of_block(first, 1), ..ThreadClocks::default() },
+        );
     }
 
     pub fn fence(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) {

@@ -13,10 +13,13 @@ use super::happens_before::{Change, ThreadOrder};
 use super::order::Communication;
 use super::{Cluster, LaunchChecker, by_value};
 use crate::Check;
-use crate::history::{Epoch, FastPath, History, Verdict, Watermarks};
-use crate::race::Race;
+use crate::checked_kernel::CheckedKernel;
+use crate::clock::Clock;
+use crate::history::{Agent, Epoch, FastPath, HappensBefore, History, Verdict, Watermarks};
+use crate::race::{Race, Staleness};
 use crate::shadow::pieces;
 use crate::timeline::OrderCache;
+use crate::volatile::Role;
 
 /// A verdict on one lane that is not [`Verdict::Clear`].
 struct Conflict {
@@ -26,6 +29,54 @@ struct Conflict {
     epoch: Epoch,
     verdict: Verdict,
     lacks_acquire: bool,
+    staleness: Option<Staleness>,
+}
+
+/// Finds a write that an access may miss although it is ordered after it. `proxied` has the writes that a proxy fence has followed.
+#[inline(always)]
+fn stale_write(
+    history: &History,
+    cell: usize,
+    info: AccessInfo,
+    hb: &ThreadOrder<'_, '_, '_, '_>,
+    proxied: &Clock,
+) -> Option<(Epoch, Staleness)> {
+    if info.is_read_only {
+        Some((history.writes(cell).find(|&write| hb.is_of_launch(write))?, Staleness::NoncoherentCache))
+    } else if info.is_async_proxy {
+        let is_unfenced = |&write: &Epoch| {
+            write.agent() == Agent::THREAD && hb.cluster.contains(&write.serial()) && !proxied.covers(write)
+        };
+        Some((history.writes(cell).find(is_unfenced)?, Staleness::AsyncProxy))
+    } else {
+        None
+    }
+}
+
+/// Finds a strong write of the launch that races with another, where one is a `volatile` store and no thread polls the location.
+fn lost_write(
+    history: &History,
+    cell: usize,
+    (access, role): (Epoch, Role),
+    checked: &CheckedKernel,
+    hb: &mut ThreadOrder<'_, '_, '_, '_>,
+) -> Option<Epoch> {
+    if role == Role::DataLoad || history.reads(cell).any(|read| read.is_strong() && read.usage() == Use::Read)
+    {
+        return None;
+    }
+    // A thread that has read the old value needs no acquire to replace it.
+    let is_coherent = std::mem::replace(&mut hb.is_coherent, history.reads(cell).next().is_some());
+    let lost = history.writes(cell).find(|&write| {
+        write.is_strong()
+            && (role == Role::Store || write.usage() == Use::Write)
+            && hb.is_of_launch(write)
+            && !hb.follows(access, write)
+            && matches!(checked.role_of(checked.origin_of(write.stack)), Some(Role::Store | Role::Reduction))
+            && !(role == Role::Store && hb.repeats(access, write))
+    });
+    hb.is_coherent = is_coherent;
+    lost
 }
 
 impl LaunchChecker {
@@ -63,7 +114,8 @@ impl LaunchChecker {
         }
         let (block, stack) = (self.serial(), self.stack(warp, info.origin));
         let Cluster { order, silent_stores, .. } = &self.cluster;
-        let epoch = Epoch::new(block, info.agent, info.usage, info.scope, order.now(self.rank), stack)
+        let scope = if info.role == Some(Role::DataLoad) { ThreadScope::Weak } else { info.scope };
+        let epoch = Epoch::new(block, info.agent, info.usage, scope, order.now(self.rank), stack)
             .by(warp.thread(0))
             .comparing(info.compares);
         let (mut conflicts, mut signal, mut shadow) =
@@ -72,7 +124,13 @@ impl LaunchChecker {
             let block_clock = thread_clocks.seen.block_clock(block);
             let (block_time, is_exact) =
                 (block_clock.map_or(0, |block_clock| block_clock.all), thread_clocks.seen.is_only_of(block));
-            let watermarks = Watermarks { block_time, is_exact, ..self.watermarks };
+            let mut watermarks =
+                Watermarks { block_time, is_exact, is_read_only: info.is_read_only, ..self.watermarks };
+            let mut overlapped = 0..0;
+            if !self.primary.is_empty() && thread_clocks.seen.block_clock(self.primary.start).is_none() {
+                (overlapped, watermarks.preceding) =
+                    (self.primary.clone(), watermarks.preceding.min(self.primary.start));
+            }
             if info.scope == ThreadScope::Weak && info.is_plain {
                 let (base, length, is_global) = (area.base, area.length, area.region().is_some());
                 lanes = FastPath { addresses, base, length, bytes: info.bytes, epoch, watermarks, is_global }
@@ -90,6 +148,8 @@ impl LaunchChecker {
                 thread_clocks,
                 block_clock,
                 watermarks,
+                overlapped,
+                is_coherent: info.scope != ThreadScope::Weak,
                 silent_stores,
                 address: 0,
                 change,
@@ -107,6 +167,12 @@ impl LaunchChecker {
                         hb.address = area.base
                             + offset / History::PAGE_BYTES * History::PAGE_BYTES
                             + history.offset_of(cell);
+                        let stale = stale_write(history, cell, info, &hb, &order.proxied);
+                        let lost = info.role.and_then(|role| {
+                            lost_write(history, cell, (access, role), &self.grid.checked, &mut hb)
+                        });
+                        let is_flag =
+                            info.role == Some(Role::DataLoad) && history.reads(cell).any(Epoch::is_marked);
                         let verdict = match info.usage {
                             _ if info.is_check_only => history
                                 .weak_conflict(cell, access, &mut hb)
@@ -114,6 +180,17 @@ impl LaunchChecker {
                                 .map_or(Verdict::Clear, Verdict::Race),
                             Use::Read => history.read(cell, access, &mut hb),
                             _ => history.write(cell, access, info.reads, &mut hb),
+                        };
+                        let (verdict, staleness) = match (verdict, stale) {
+                            // Threads may read again a flag that they have waited for.
+                            (Verdict::Race(write), _) if is_flag && write.is_strong() => {
+                                (Verdict::Clear, None)
+                            }
+                            (Verdict::Clear, _) if let Some(write) = lost => (Verdict::Race(write), None),
+                            (Verdict::Clear, Some((write, staleness))) => {
+                                (Verdict::Race(write), Some(staleness))
+                            }
+                            (verdict, _) => (verdict, None),
                         };
                         if !matches!(verdict, Verdict::Clear) {
                             let lacks_acquire = matches!(verdict, Verdict::Race(earlier) if thread_clocks.has_observed(earlier));
@@ -123,6 +200,7 @@ impl LaunchChecker {
                                 epoch,
                                 verdict,
                                 lacks_acquire,
+                                staleness,
                             });
                         }
                     }
@@ -139,7 +217,7 @@ impl LaunchChecker {
         &mut self,
         warp: &Warp,
         area: &Area,
-        Conflict { lane, address, epoch, verdict, lacks_acquire }: Conflict,
+        Conflict { lane, address, epoch, verdict, lacks_acquire, staleness }: Conflict,
     ) {
         let earlier = match verdict {
             Verdict::Race(earlier) => earlier,
@@ -152,12 +230,23 @@ impl LaunchChecker {
         let is_own = task.serials.contains(&earlier.serial());
         let other = if is_own { None } else { self.checker.timeline().task_of(earlier.serial()).cloned() };
         let Some(other) = other.as_ref().or(is_own.then_some(&task)) else { return };
+        let checked = &self.grid.checked;
+        let is_volatile = |epoch: Epoch| {
+            matches!(checked.role_of(checked.origin_of(epoch.stack)), Some(Role::DataLoad | Role::Store))
+        };
         let race = Race {
             accesses: [(epoch.by(lane as u32), &task), (earlier, other)],
             space: area.space(),
             lacks_acquire,
+            staleness,
+            is_volatile: is_volatile(epoch) || is_own && is_volatile(earlier),
         };
-        let key = Key { kind: race.kind(), stack: epoch.stack, other: (earlier.stack, other.serials.start) };
+        let key = Key {
+            kind: race.kind(),
+            stack: epoch.stack,
+            other: (earlier.stack, other.serials.start),
+            reach: race.reach(),
+        };
         self.note(key, &Warp { lanes: 1 << lane, ..*warp }, |_, _| {
             area.locate(race.finding(), address.max(area.bounds.start))
         });

@@ -14,7 +14,19 @@ pub struct Source {
     pub stack: StackId,
     pub thread: u16,
     pub rank: u8,
-    pub is_shuffle: bool,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Cause {
+    #[default]
+    Memory,
+    /// A shuffle read a lane that took no part.
+    Shuffle,
+    /// No instruction sets the register. Compilers use such ones for padding.
+    NeverSet,
+    /// Other threads or paths may set the register, and this one did not.
+    NotSet,
 }
 
 /// The undefined bits of a register in one lane.
@@ -75,6 +87,15 @@ impl Tainted {
     pub fn merge(&mut self, lanes: u32, other: &Self) {
         bits(lanes & (self.lanes | other.lanes)).for_each(|lane| self.set(lane, other.of(lane)));
     }
+}
+
+/// The undefined registers that the lanes of a warp have saved around recursive calls.
+#[derive(Default)]
+pub struct Spills {
+    /// How many spills of each lane are open.
+    pub depths: [u32; WARP],
+    /// Each has its lane, that lane's depth, and the register's position in the spill.
+    pub taints: Vec<(usize, u32, usize, Taint)>,
 }
 
 /// The taints of a warp's registers. It holds only those with an undefined lane, which in most warps are none.

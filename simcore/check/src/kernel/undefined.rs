@@ -3,12 +3,12 @@
 
 use exec::observe::{Arrival, Step, Values};
 use exec::{Collective, Flow, Slot, Warp};
-use ir::{Origin, Space, Spread, WARP, WINDOW_BYTES, Words, bits, is_local};
+use ir::{Op, Origin, Space, Spread, Type, WARP, WINDOW_BYTES, Words, bits, is_local};
 
 use super::bounds::{Area, Lookup, Owner};
 use super::findings::Key;
 use super::perturbation::{Pattern, Perturbation};
-use super::taint::{ByteTaint, Source, Taint, Tainted};
+use super::taint::{ByteTaint, Cause, Source, Taint, Tainted};
 use super::{Finding, Kind, LaunchChecker};
 
 /// What a value is used for.
@@ -18,6 +18,7 @@ pub enum Purpose {
     Address,
     Barrier,
     Result,
+    Printing,
 }
 
 /// Where an access is.
@@ -31,23 +32,25 @@ impl LaunchChecker {
     /// Returns the origin of an undefined value that the first of the warp's lanes reads here.
     fn source_at(&self, warp: &Warp, origin: Origin, address: u64) -> Source {
         let (stack, thread) = (self.stack(warp, origin), warp.thread(warp.first_lane()) as u16);
-        Source { address, stack, thread, rank: self.rank as u8, is_shuffle: false }
+        Source { address, stack, thread, rank: self.rank as u8, cause: Cause::Memory }
     }
 
     #[cold]
-    fn report_use(&mut self, warp: &Warp, origin: Origin, purpose: Purpose, source: Source) {
-        let kind = if source.is_shuffle { Kind::AbsentLane } else { Kind::Uninitialised };
+    pub(super) fn report_use(&mut self, warp: &Warp, origin: Origin, purpose: Purpose, source: Source) {
+        let kind = if source.cause == Cause::Shuffle { Kind::AbsentLane } else { Kind::Uninitialised };
         let key = Key::new(kind, self.stack(warp, origin)).with(source.stack);
-        let is_in_memory = !source.is_shuffle && !is_local(Space::Generic, source.address);
+        let is_in_memory = source.cause == Cause::Memory && !is_local(Space::Generic, source.address);
         let found = (is_in_memory && !self.findings.contains(key))
             .then(|| self.look_up(Space::Generic, source.address));
         self.note(key, warp, |observer, site| {
             let area = if let Some(Lookup::In(area)) = &found { Some(area) } else { None };
-            let (cause, action) = match source.is_shuffle {
-                true => {
+            let (cause, action) = match source.cause {
+                Cause::NeverSet => ("a register that nothing sets".into(), "first use"),
+                Cause::NotSet => ("a register that this thread has not set".into(), "skipped assignment"),
+                Cause::Shuffle => {
                     (format!("a shuffle from lane {}, which took no part in it", source.address), "shuffle")
                 }
-                false => {
+                Cause::Memory => {
                     let space =
                         if is_in_memory { area.map_or("global", |area| area.space()) } else { "local" };
                     (format!("{space} memory that nothing wrote"), "load")
@@ -57,6 +60,7 @@ impl LaunchChecker {
                 Purpose::Branch => format!("a branch depends on {cause}"),
                 Purpose::Address => format!("an address depends on {cause}"),
                 Purpose::Barrier => format!("an operand of a barrier or a warp operation depends on {cause}"),
+                Purpose::Printing => format!("what printf prints depends on {cause}"),
                 Purpose::Result => format!("a result that is stored to global memory depends on {cause}"),
             };
             let origin =
@@ -64,6 +68,47 @@ impl LaunchChecker {
             let finding = Finding::new(kind, message, [site, origin]);
             area.into_iter().fold(finding, |finding, area| area.locate(finding, source.address))
         });
+    }
+
+    /// Makes the result of an [`Op::Unset`] undefined.
+    pub(super) fn unset(&mut self, step: &Step<'_, '_>, ty: Type, partly: bool) {
+        let (warp, mut tainted) = (step.warp(), Tainted::default());
+        for lane in bits(warp.lanes).filter(|_| self.checker.is_on(crate::Check::Init)) {
+            let source = self.source_at(&Warp { lanes: 1 << lane, ..warp }, step.origin(), 0);
+            let source = Source { cause: if partly { Cause::NotSet } else { Cause::NeverSet }, ..source };
+            tainted.set(lane, Taint { bits: u64::MAX >> (64 - ty.bits()), computed: 0, source });
+        }
+        self.assign_results(step, &[tainted]);
+    }
+
+    /// Runs the spill of a recursive call, or its reload, and keeps the taints of its registers.
+    pub(super) fn spill_or_reload(&mut self, step: &mut Step<'_, '_>) -> Flow {
+        let warp = step.warp();
+        let super::WarpState { taints, spills, .. } = self.state(&warp);
+        if let Op::Spill { .. } = step.op() {
+            bits(warp.lanes).for_each(|lane| spills.depths[lane] += 1);
+            for (operand, tainted) in step
+                .sources()
+                .filter_map(|operand| Some((operand, taints.get(step.slot(operand), warp.lanes)?)))
+            {
+                let lanes = bits(warp.lanes & tainted.lanes);
+                spills
+                    .taints
+                    .extend(lanes.map(|lane| (lane, spills.depths[lane], operand, tainted.of(lane))));
+            }
+            return step.run();
+        }
+        let mut results = Vec::new();
+        let is_reloaded = |&mut (lane, depth, ..): &mut (usize, u32, usize, Taint)| {
+            warp.lanes >> lane & 1 != 0 && depth == spills.depths[lane]
+        };
+        for (lane, _, operand, taint) in spills.taints.extract_if(.., is_reloaded) {
+            results.resize(results.len().max(operand + 1), Tainted::default());
+            results[operand].set(lane, taint);
+        }
+        bits(warp.lanes).for_each(|lane| spills.depths[lane] -= 1);
+        self.assign_results(step, &results);
+        step.run()
     }
 
     #[inline]
@@ -190,7 +235,7 @@ impl LaunchChecker {
                         wait.origin,
                         read_lane(lane) as u64,
                     );
-                    whole(Source { is_shuffle: true, ..source })
+                    whole(Source { cause: Cause::Shuffle, ..source })
                 } else {
                     of(1, read_lane(lane))
                 };
@@ -312,6 +357,22 @@ impl LaunchChecker {
                 continue;
             };
             for lane in bits(lanes & tainted.lanes) {
+                // A field of a vector may be padding, but a value that is stored alone is a result.
+                let (Taint { bits, source, .. }, whole) = (tainted.of(lane), u64::MAX >> (64 - 8 * element));
+                let is_global = matches!(place, Place::In(area) if area.region().is_some());
+                if is_global
+                    && source.cause == Cause::NotSet
+                    && step.access().count == 1
+                    && bits & whole == whole
+                {
+                    self.report_use(
+                        &Warp { lanes: 1 << lane, ..warp },
+                        step.origin(),
+                        Purpose::Result,
+                        source,
+                    );
+                    continue;
+                }
                 for (index, byte) in
                     (0..element).filter_map(|index| Some((index, tainted.of(lane).byte(index)?)))
                 {

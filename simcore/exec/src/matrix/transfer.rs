@@ -12,6 +12,8 @@ use crate::program::{Handler, Instruction};
 use crate::simd::{Isa, Portable, VectorHandler, Wide};
 use crate::thread::lane_addresses;
 
+const TURING: u32 = 75;
+
 /// The operands are an address, and then one to four words, which are results unless it stores.
 pub fn transfer(rows: Rows, store: bool) -> Box<dyn Handler> {
     let Rows { address, arrangement, packed_bits, .. } = rows;
@@ -97,7 +99,10 @@ impl Transfer {
                 let host = shared_row(context, warp.thread(lane), address, usage)?;
                 let row = tiles.as_mut_ptr().cast::<Row>().add(lane);
                 match self.packing {
-                    _ if self.store => host.write(row.read()),
+                    _ if self.store => {
+                        context.log_repeat(host.read() == row.read());
+                        host.write(row.read());
+                    }
                     None => row.write(host.read()),
                     Some(packing) => row.write(unpack(host.read(), packing)),
                 }
@@ -108,6 +113,29 @@ impl Transfer {
             }
         }
         Ok(())
+    }
+
+    /// Checks the addresses of the lanes that give no row, which must be valid too on a GPU up to [`TURING`].
+    ///
+    /// # Safety
+    /// The requirements of [`Self::move_each`] apply.
+    #[inline(never)]
+    unsafe fn check_unused_rows(
+        &self,
+        instruction: &Instruction,
+        context: &mut Context<'_>,
+        warp: &Warp,
+    ) -> Flow {
+        // SAFETY: the first operand is the address.
+        let addresses =
+            unsafe { lane_addresses(self.address, context.registers.at(instruction.operand(0), warp)) };
+        // Nothing is read there, so an observer hears of no access.
+        let (events, mut unused) = (context.events.take(), 8 * (instruction.operands.len() - 1)..WARP);
+        let result = unused.try_for_each(|lane| {
+            shared_row(context, warp.thread(lane), addresses[lane], Use::Read).map(drop)
+        });
+        context.events = events;
+        result
     }
 
     /// Returns each lane's offset from the generic address `start`, or a huge one if the row is before it.
@@ -189,6 +217,9 @@ impl VectorHandler for Transfer {
         for warp in warps {
             // SAFETY: the caller guarantees the instructions, the operands and the warps.
             unsafe {
+                if context.environment.machine.architecture <= TURING {
+                    self.check_unused_rows(instruction, context, warp)?;
+                }
                 if by_rows || !self.move_tiles::<I>(instruction, context, warp) {
                     self.move_each(instruction, context, warp)?;
                 }

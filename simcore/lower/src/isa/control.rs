@@ -52,6 +52,13 @@ pub fn no_effect(d: &mut Decoder) -> Result {
     Ok(())
 }
 
+pub fn grid_dependency(d: &mut Decoder) -> Result {
+    if d.has("wait") && d.builder.kernel.observed.is_some() {
+        d.effect(Op::WaitForGrid, &[]);
+    }
+    no_effect(d)
+}
+
 fn take_pointer_bits(d: &mut Decoder) -> Result<u32> {
     d.required(&[("u32", Type::U32), ("u64", Type::U64)]).map(Type::bits)
 }

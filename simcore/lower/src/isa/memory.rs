@@ -193,6 +193,9 @@ pub fn fence(d: &mut Decoder) -> Result {
         () if d.has("proxy") && !d.has("async::generic") => FenceKind::Proxy,
         () => FenceKind::Memory,
     };
+    if d.has("async::generic") {
+        d.effect(Op::Fence { kind: FenceKind::Proxy, order: order(d) }, &[]);
+    }
     d.ignore(|_| true);
     d.effect(Op::Fence { kind, order: order(d) }, &[]);
     Ok(())

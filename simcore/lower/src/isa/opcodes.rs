@@ -97,7 +97,8 @@ const FAMILIES: &[(&str, &str, &[Row])] = &[
         ("vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4", Fixed(Cost::INTEGER, video::simd)),
     ]),
     ("Accepted, with no effect", "9.7.13, 9.7.19", &[
-        ("pmevent griddepcontrol setmaxnreg", Fixed(Cost::OTHER, control::no_effect)),
+        ("pmevent setmaxnreg", Fixed(Cost::OTHER, control::no_effect)),
+        ("griddepcontrol", Fixed(Cost::OTHER, control::grid_dependency)),
     ]),
     ("**Refused**", "9.7.9, 9.7.16", &[
         ("tcgen05 multimem", Varying(|d| Err(d.unsupported()))),

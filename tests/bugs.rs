@@ -17,7 +17,8 @@ use serde_json::Value;
 
 /// Each build's name and flags. Only the first has its messages compared with the snapshots.
 const BUILDS: [(&str, &str); 2] = [("lineinfo", "-lineinfo"), ("debug", "-G")];
-const SEEDS: [&str; 3] = ["0", "1", "2"];
+/// The seeds and the engines that twins run with. Bugs run with the first two, which must give the same words.
+const RUNS: [[&str; 2]; 4] = [["0", "auto"], ["0", "jit"], ["1", "auto"], ["2", "jit"]];
 
 struct Bug {
     source: PathBuf,
@@ -91,7 +92,7 @@ impl Bug {
     }
 
     /// Gives the output and the report.
-    fn run(&self, flag: &str, twin: &str, seed: &str) -> Result<(Output, Value)> {
+    fn run(&self, flag: &str, twin: &str, [seed, engine]: [&str; 2]) -> Result<(Output, Value)> {
         let flags = [&self.flags[..], &[flag.into()]].concat();
         let executable = Toolkit::from_env()?.compile(std::slice::from_ref(&self.source), &flags)?;
         let report = tempfile::Builder::new().suffix(".json").tempfile()?;
@@ -101,13 +102,20 @@ impl Bug {
             _ => "1",
         };
         let mut command = Library::from_env()?.preload(&executable);
+        command.env("CUDA_SIM_ENGINE", engine);
         command.args([&self.name, twin]).envs(self.variables.clone()).env("CUDA_SIM_REPORT", report.path());
         let output = command.envs([("CUDA_SIM_CHECK", checks), ("CUDA_SIM_SEED", seed)]).output()?;
         Ok((output, serde_json::from_slice(&fs::read(report)?)?))
     }
 
     fn is_found(&self, flag: &str) -> Result<()> {
-        let (output, report) = self.run(flag, "bug", SEEDS[0])?;
+        RUNS[..2]
+            .iter()
+            .try_for_each(|&run| self.is_found_by(flag, run).with_context(|| format!("with {run:?}")))
+    }
+
+    fn is_found_by(&self, flag: &str, run: [&str; 2]) -> Result<()> {
+        let (output, report) = self.run(flag, "bug", run)?;
         let stderr = String::from_utf8_lossy(&output.stderr);
         let status = if self.kind == "timeout" { 69 } else { 66 };
         ensure!(output.status.code() == Some(status), "{}, not {status}\n{stderr}", output.status);
@@ -118,10 +126,10 @@ impl Bug {
         let is_planted =
             |finding: &Value| finding["kind"] == *self.kind && lines(finding).as_ref() == Some(&self.lines);
         ensure!(findings.any(is_planted), "no {} at lines {:?}\n{stderr}", self.kind, self.lines);
-        if flag == BUILDS[0].1 { self.compare_with_snapshot(&stderr) } else { Ok(()) }
+        if flag == BUILDS[0].1 { self.compare_with_snapshot(&stderr, run == RUNS[0]) } else { Ok(()) }
     }
 
-    fn compare_with_snapshot(&self, stderr: &str) -> Result<()> {
+    fn compare_with_snapshot(&self, stderr: &str, is_first: bool) -> Result<()> {
         let folder = self.source.parent().context("a source has no folder")?;
         let text = stderr.replace(&format!("{}/", folder.display()), "");
         let text = Regex::new(r"through /.*/(.+):\d+")?.replace_all(&text, "through $1");
@@ -131,7 +139,7 @@ impl Bug {
         let count = if self.kind == "stream-race" { r" \(\d+ times?\)" } else { "$^" };
         let text = Regex::new(count)?.replace_all(&text, "");
         let path = folder.join("messages").join(&self.name).with_extension("txt");
-        if env::var_os("CUDA_SIM_TEST_UPDATE").is_some() {
+        if is_first && env::var_os("CUDA_SIM_TEST_UPDATE").is_some() {
             fs::write(&path, &*text)?;
         }
         ensure!(read_text(&path)? == text, "it differs from {}:\n{text}", path.display());
@@ -139,12 +147,12 @@ impl Bug {
     }
 
     fn twin_is_silent(&self, flag: &str) -> Result<()> {
-        for seed in SEEDS {
-            let (output, report) = self.run(flag, "fixed", seed)?;
+        for run in RUNS {
+            let (output, report) = self.run(flag, "fixed", run)?;
             let stderr = String::from_utf8_lossy(&output.stderr);
             ensure!(
                 output.status.success() && stderr.is_empty(),
-                "with seed {seed}: {}\n{stderr}",
+                "with {run:?}: {}\n{stderr}",
                 output.status
             );
             ensure!(

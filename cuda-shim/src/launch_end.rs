@@ -33,7 +33,7 @@ pub fn launch_ended(launch: LaunchReport<'_>) {
     report::queue_kernel_output(outcome.stdout);
     report::write_stderr(&outcome.stderr);
     if let Some(fault) = outcome.fault {
-        faults::report(&fault, launch.context, outcome.is_fault_reported);
+        faults::report(&fault, launch.context, launch.task, outcome.is_fault_reported);
     }
     _ = driver().inspect(|driver| coverage::save(&driver.options, false));
     if logs_launches() {

@@ -52,9 +52,14 @@ fn of_file(file: &Path) -> Option<&'static Library> {
     LIBRARIES.iter().find(|library| name.starts_with(library.file))
 }
 
+/// The library that holds an address.
+pub fn at(address: usize) -> Option<&'static Library> {
+    of_file(&loader::file_at(address)?)
+}
+
 /// The library that an image is in, or else the one that passes it.
 pub fn owner(image: usize) -> Option<&'static Library> {
-    loader::file_at(image).and_then(|file| of_file(&file)).or_else(caller)
+    at(image).or_else(caller)
 }
 
 /// NVIDIA's libraries each have a copy of the CUDA runtime inside them, and so call the driver themselves.

@@ -57,7 +57,11 @@ fn build() -> Result<Driver> {
         sampler: options.hotspots.then(hotspots::start),
     });
     Ok(Driver {
-        memory: Arc::new(Memory::new(options.memory(&profile)).recorded_by(recorder.clone())),
+        memory: Arc::new(
+            Memory::new(options.memory(&profile))
+                .with_host_views(check::watches_host(&options))
+                .recorded_by(recorder.clone()),
+        ),
         options,
         launches_block: env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"),
         profile,

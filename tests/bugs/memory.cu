@@ -95,15 +95,14 @@ CASE(freed_in_stream) {
 
 // The kernel is done by the time of the free, but nothing says so.
 //@ bug: freed_in_other_stream use-after-free
-__global__ void announce(volatile int *done) { *done = 1; }
 CASE(freed_in_other_stream) {
     cudaStream_t user = new_stream(), other = new_stream();
-    int *x, *done;
-    cudaMallocHost(&done, 4);
+    int *x, *pinned;
+    // With pinned memory about, a checked launch has run when its call returns, and so before the free.
+    cudaMallocHost(&pinned, 4);
     cudaMallocAsync(&x, 128, user);
+    cudaStreamSynchronize(user);
     number<<<1, 32, 0, user>>>(x);
-    announce<<<1, 1, 0, user>>>(done);
-    while (!*(volatile int *)done) {}
     cudaFreeAsync(x, bug ? other : user);
 }
 
@@ -308,3 +307,14 @@ template <bool BUG> __global__ void load_two_tiles(unsigned *out) {
     out[threadIdx.x] = a + b;
 }
 CASE(unused_row) { TWIN(load_two_tiles)<<<1, 32>>>((unsigned *)fresh(32)); }
+
+//@ bug: next_local out-of-bounds
+__global__ void two_arrays(int *out, int count, int pick) {
+    int first[8], second[8];
+    for (int i = 0; i < count; i++) {
+        second[i % 8] = -i;
+        first[i] = i; // <- next_local
+    }
+    *out = first[pick] + second[pick];
+}
+CASE(next_local) { two_arrays<<<1, 1>>>(fresh(1), 8 + bug, 3); }

@@ -176,3 +176,14 @@ template <bool BUG> __global__ void last_block_sums(volatile int *parts, unsigne
         parts[0] = parts[0] + parts[1]; // <- volatile_total
 }
 CASE(volatile_total) { TWIN(last_block_sums)<<<2, 1>>>(fresh(2), (unsigned *)zeros(1), fresh(1)); }
+
+// The faulty critical section gets the lock first, where its missing fence does no harm.
+//@ bug: first_to_lock data-race
+template <bool BUG> __global__ void take_turns(int *lock, int *owner) {
+    asm volatile("{ .reg .pred p; .reg .u32 old; spin: atom.cas.b32 old, [%0], 0, 1; setp.ne.u32 p, old, 0; @p bra spin; }" ::"l"(lock) : "memory");
+    if (!BUG || blockIdx.x != 0)
+        asm volatile("membar.gl;" ::: "memory");
+    *owner = blockIdx.x; // <- first_to_lock
+    asm volatile("membar.gl; st.volatile.u32 [%0], 0;" ::"l"(lock) : "memory");
+}
+CASE(first_to_lock) { TWIN(take_turns)<<<2, 1>>>(zeros(1), fresh(1)); }

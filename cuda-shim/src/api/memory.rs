@@ -57,7 +57,10 @@ pub fn allocate_managed(address: Out<u64>, size: u64, flags: u32) -> Result {
 pub fn free(address: u64) -> Result {
     match address {
         0 => context::current().map(drop),
-        _ if allocation::take_live(address).is_some() => Ok(()),
+        _ if let Some(allocation) = allocation::take_live(address) => {
+            crate::check::checker().inspect(|checker| checker.freed_at_once(&allocation.region()));
+            Ok(())
+        }
         _ => {
             let fits = |found: &Allocation| found.pool.is_some() || !found.is_page_locked();
             free_if(address, fits, Error::INVALID_VALUE)

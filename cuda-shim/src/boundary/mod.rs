@@ -47,14 +47,14 @@ fn finish(
     if let Some(start) = start {
         log::returned(name, start, arguments, code);
     }
-    if code != 0 {
-        note_failure(name, code);
-    }
-    code
+    if code != 0 { fail(name, code) } else { code }
 }
 
 #[cold]
-fn note_failure(name: &'static str, code: u32) {
+fn fail(name: &'static str, code: u32) -> u32 {
+    if check::is_torchs_free(name) && !context::faulted().is_empty() {
+        return 0;
+    }
     if [Error::ASSERT, Error::LAUNCH_FAILED].map(|error| error::code(Err(error))).contains(&code) {
         faults::error_returned(name, context::faulted);
     }
@@ -65,6 +65,7 @@ fn note_failure(name: &'static str, code: u32) {
         error_log::record(Level::Error, &format!("{name} returned {error}"));
         check::failed_call(name, &error);
     }
+    code
 }
 
 /// Ends a call whose arguments were never read.

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Weak};
 
 use options::status::RunEvent;
-use simcore::check::{Finding, Kind, explain};
+use simcore::check::{Finding, Kind, Task, explain};
 use simcore::device as sim;
 use simcore::fault::{Fault, FaultKind};
 
@@ -14,10 +14,20 @@ use super::{aborts, checker, findings};
 use crate::{exit, report};
 
 /// `is_reported` says that a check has already made a finding of it.
-pub fn report(fault: &Fault, context: &Arc<sim::Context>, is_reported: bool) {
+pub fn report(fault: &Fault, context: &Arc<sim::Context>, task: Option<&Task>, is_reported: bool) {
     let reason = if fault.kind == FaultKind::Cancelled { "--kernel-timeout was reached: " } else { "" };
     let is_on = |kind: Kind| checker().is_some_and(|checker| checker.is_on(kind.check()));
-    match explain::fault(fault).filter(|finding| finding.kind != Kind::Timeout || is_on(finding.kind)) {
+    // A time-out may be due to the launch's shape.
+    let launch = || {
+        task.and_then(if fault.kind == FaultKind::Cancelled {
+            Task::launch_site
+        } else {
+            Task::python_launch_site
+        })
+    };
+    let finding =
+        explain::fault(fault).filter(|finding| finding.kind != Kind::Timeout || is_on(finding.kind));
+    match finding.map(|finding| Finding { history: launch().into_iter().collect(), ..finding }) {
         _ if is_reported => {}
         None => report::error(format_args!("{reason}{fault}")),
         Some(finding) if finding.kind == Kind::UnseenError => {

@@ -45,15 +45,23 @@ pub fn count_launch(options: &Options, is_checked: bool) {
     }
 }
 
-fn reason_to_accept(options: &Options, finding: &Finding) -> Option<String> {
-    options.suppressions.reason_for(finding).or_else(|| prebuilt::reason_for(finding))
+fn reason_to_accept(options: &Options, finding: &mut Finding) -> Option<String> {
+    prebuilt::name_libraries(finding);
+    let built_in = || options.has_default_suppressions.then(|| prebuilt::reason_for(finding)).flatten();
+    options.suppressions.reason_for(finding).or_else(built_in)
+}
+
+fn print(finding: &Finding) {
+    if std::env::var_os(options::status::QUIET_VARIABLE).is_none() {
+        report::error(reports::render(finding));
+    }
 }
 
 /// A fault ends its context, so it is printed even if it is a repeat.
 pub fn add_fault(mut finding: Finding) {
-    if driver().is_ok_and(|driver| reason_to_accept(&driver.options, &finding).is_none()) {
+    if driver().is_ok_and(|driver| reason_to_accept(&driver.options, &mut finding).is_none()) {
         reports::quote(&mut finding);
-        report::error(reports::render(&finding));
+        print(&finding);
     }
     record(finding, false);
 }
@@ -62,11 +70,11 @@ pub fn add(finding: Finding) {
     record(finding, true);
 }
 
-fn record(finding: Finding, prints_if_new: bool) {
+fn record(mut finding: Finding, prints_if_new: bool) {
     let Ok(driver) = driver() else { return };
     let mut findings = FINDINGS.lock();
     let open = findings.set.unsuppressed().count();
-    let suppressed = reason_to_accept(&driver.options, &finding);
+    let suppressed = reason_to_accept(&driver.options, &mut finding);
     let recorded = findings.set.record(finding, suppressed);
     match recorded {
         Recorded::New(entry) | Recorded::Repeat { entry, .. } if entry.suppressed.is_some() => {}
@@ -79,7 +87,7 @@ fn record(finding: Finding, prints_if_new: bool) {
         Recorded::New(entry) if entry.suppressed.is_none() => {
             exit::note(RunEvent::Finding);
             if prints_if_new && open < MOST_PRINTED {
-                report::error(reports::render(&entry.finding));
+                print(&entry.finding);
             }
         }
         Recorded::New(_) | Recorded::Repeat { has_doubled: true, .. } => {}
@@ -95,6 +103,7 @@ pub fn refresh() {
 
 /// Adds the errors that the program never saw, and writes the final reports and summary, when the process ends.
 pub fn finish(options: &Options) {
+    super::checker().inspect(|checker| checker.report_host_reads());
     aborts::take_unseen().into_iter().for_each(add);
     let mut findings = FINDINGS.lock();
     if !findings.set.checks.is_empty() {
@@ -112,8 +121,8 @@ impl Findings {
         self.set.problem = problem.map(Into::into);
         // The program may yet see these errors, so they go into a copy.
         let mut set = Cow::Borrowed(&self.set);
-        for finding in aborts::unseen() {
-            let suppressed = reason_to_accept(options, &finding);
+        for mut finding in aborts::unseen() {
+            let suppressed = reason_to_accept(options, &mut finding);
             set.to_mut().record(finding, suppressed);
         }
         PART.as_ref().inspect(|part| _ = set.save(part));

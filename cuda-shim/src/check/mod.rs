@@ -4,11 +4,16 @@ mod aborts;
 pub mod coverage;
 pub mod faults;
 pub mod findings;
+#[cfg_attr(not(target_arch = "x86_64"), path = "unwatched.rs")]
+mod host_access;
 pub mod prebuilt;
+mod python;
 mod stack;
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use options::Options;
 use options::status::RunEvent;
@@ -28,8 +33,14 @@ pub fn start(options: &Options) -> Option<Arc<Checker>> {
         seed,
         selects,
         call_site: stack::call_site,
+        will_protect: host_access::install,
         report: findings::add,
     }))
+}
+
+/// Returns whether the host's own accesses to managed and pinned memory are to be checked.
+pub fn watches_host(options: &Options) -> bool {
+    options.checks.has(Check::Race) && host_access::is_possible()
 }
 
 pub fn checker() -> Option<&'static Arc<Checker>> {
@@ -38,7 +49,10 @@ pub fn checker() -> Option<&'static Arc<Checker>> {
 
 fn selects(kernel: &KernelInfo, number: u64) -> bool {
     let Ok(driver) = driver() else { return true };
-    let is_selected = driver.options.selection.has(&kernel.name, simcore::module::demangle, number);
+    static MATCHES: AtomicU64 = AtomicU64::new(0);
+    let selection = &driver.options.selection;
+    let is_selected = selection.has(&kernel.name, simcore::module::demangle, number)
+        && selection.matches.as_ref().is_none_or(|matches| matches.contains(&MATCHES.fetch_add(1, Relaxed)));
     if is_selected {
         exit::note(RunEvent::Checked);
     }
@@ -61,6 +75,16 @@ fn find(check: Check, describe: impl FnOnce(Site) -> Finding) {
     if let Some(checker) = checker().filter(|checker| checker.is_on(check)) {
         checker.report(describe(stack::call_site()()));
     }
+}
+
+/// Returns whether a call that has failed is one by which PyTorch frees a tensor. Its usual allocator makes no
+/// such call, and the one that the checks give it would end the process.
+pub fn is_torchs_free(name: &str) -> bool {
+    let is_allocator =
+        |file: std::path::PathBuf| file.file_name().is_some_and(|name| name == "libc10_cuda.so");
+    ["cuMemFreeAsync", "cuEventRecord", "cuStreamWaitEvent"].iter().any(|call| name.starts_with(call))
+        && checker().is_some()
+        && stack::native_stack().into_iter().filter_map(crate::loader::file_at).any(is_allocator)
 }
 
 pub fn bad_free(address: u64) {

@@ -6,22 +6,63 @@ use std::sync::{Arc, OnceLock};
 use simcore::check::{Frame, LazySite, Site};
 use simcore::module::demangle;
 
-use crate::loader;
+use super::python;
 use crate::thread::CALL;
+use crate::{libraries, loader};
 
 /// The most frames that are captured, counting the library's and the runtime's.
 const MOST_FRAMES: usize = 48;
 /// The most frames of the program's own code that a finding shows.
 const MOST_KEPT: usize = 16;
 
-pub fn call_site() -> LazySite {
-    let (call, mut addresses) = (CALL.get().name, Vec::new());
+pub fn native_stack() -> Vec<usize> {
+    let mut addresses = Vec::new();
     backtrace::trace(|frame| {
         addresses.push(frame.ip().addr());
         addresses.len() < MOST_FRAMES
     });
-    let site = OnceLock::new();
-    Arc::new(move || site.get_or_init(|| resolve(call, &addresses)).clone())
+    addresses
+}
+
+/// Where Python makes a call, its frames say more than the interpreter's. `adjust` has the last word on the native ones.
+fn capture(call: &'static str, adjust: impl FnOnce(&mut Vec<usize>)) -> LazySite {
+    let (python, mut addresses, site) = (python::Stack::capture(), native_stack(), OnceLock::new());
+    adjust(&mut addresses);
+    let describe = move || {
+        let site = match &python {
+            Some(stack) => {
+                Site { call: Some(base_name(call).into()), frames: stack.frames(), ..Site::default() }
+            }
+            None => resolve(call, &addresses),
+        };
+        let caller = addresses
+            .iter()
+            .find(|&&address| !loader::is_ours(address))
+            .and_then(|&address| libraries::at(address));
+        Site {
+            call: site.call.filter(|call| !call.is_empty()),
+            library: caller.map(|library| library.name.into()),
+            ..site
+        }
+    };
+    Arc::new(move || site.get_or_init(&describe).clone())
+}
+
+pub fn call_site() -> LazySite {
+    capture(CALL.get().name, |_| {})
+}
+
+/// Captures the stack of an instruction that has faulted, from inside the signal's handler.
+#[cfg(target_arch = "x86_64")]
+pub fn fault_site(instruction: usize) -> LazySite {
+    capture("", |addresses| {
+        let handler = addresses
+            .iter()
+            .position(|&address| address == instruction)
+            .map_or(addresses.len(), |index| index + 1);
+        // The others are return addresses, which are looked up one byte earlier.
+        addresses.splice(..handler, [instruction + 1]);
+    })
 }
 
 /// A frame's function without its result, template arguments and parameters.

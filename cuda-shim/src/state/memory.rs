@@ -12,6 +12,7 @@ use simcore::memory::{Kind, Memory, MemoryError, Owner, Region, Rights};
 use super::context::{self, Active, Context};
 use super::location::Location;
 use super::pool::Pool;
+use super::stream::Stream;
 use super::{capturing, managed, peer, sync_memops};
 use crate::check;
 use crate::driver::{Driver, driver};
@@ -86,17 +87,17 @@ impl Allocation {
 /// Device memory for the library's own use, which no context owns. Dropping it frees it.
 pub struct InternalMemory {
     memory: &'static Memory,
-    address: u64,
+    pub region: Arc<Region>,
 }
 
 impl InternalMemory {
     pub fn new(device: i32, size: u64, rights: Option<Arc<Rights>>) -> Result<Self> {
         let (memory, owner) = (&*driver()?.memory, Owner { device: device as u32, context: 0 });
-        Ok(Self { memory, address: memory.allocate_with(size, Kind::Device, owner, rights)?.start() })
+        Ok(Self { memory, region: memory.allocate_with(size, Kind::Device, owner, rights)? })
     }
 
     pub fn address(&self) -> u64 {
-        self.address
+        self.region.start()
     }
 
     pub fn memory(&self) -> &'static Memory {
@@ -106,7 +107,7 @@ impl InternalMemory {
 
 impl Drop for InternalMemory {
     fn drop(&mut self) {
-        self.memory.free(self.address);
+        self.memory.free(self.address());
     }
 }
 
@@ -186,12 +187,17 @@ pub fn free_if(address: u64, fits: impl Fn(&Allocation) -> bool, missing: Error)
     if allocation.pool.is_none() {
         await_users(&*Handle::<Context>::from_bits(allocation.region.owner().context).get()?.activate()?)?;
     }
-    Allocation::remove(address, fits).ok_or(missing)?.release(driver);
+    let allocation = Allocation::remove(address, fits).ok_or(missing)?;
+    check::checker()
+        .filter(|_| allocation.pool.is_some())
+        .inspect(|checker| checker.freed_at_once(&allocation.region));
+    allocation.release(driver);
     Ok(())
 }
 
 /// Allocates from a pool, and returns the address.
-pub fn allocate_from(pool: Arc<Pool>, context: &Active, size: u64) -> Result<u64> {
+pub fn allocate_from(pool: Arc<Pool>, stream: &Stream, size: u64) -> Result<u64> {
+    let context = &stream.context;
     let (kind, location) = (pool.class.kind(), pool.class.location);
     let owner = Owner { device: location.device().unwrap_or(context.device as u32), context: 0 };
     let rights = (kind != Kind::Managed).then(|| Arc::clone(&pool.rights));
@@ -201,5 +207,6 @@ pub fn allocate_from(pool: Arc<Pool>, context: &Active, size: u64) -> Result<u64
     if kind == Kind::Managed && location != Location::NOWHERE {
         managed::prefer(&region, location)?;
     }
+    stream.sim.allocated(&region);
     Ok(Allocation { region, flags: 0, pool: Some(pool) }.publish())
 }

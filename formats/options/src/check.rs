@@ -10,24 +10,29 @@ use reports::{Check, Checks, Report, Suppressions};
 
 use crate::value::choice;
 
-/// The launches that `--kernel` and `--launches` select.
+/// The launches that `--kernel`, `--skip-kernel`, `--launches` and `--matches` select.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub(crate) kernel: Option<Regex>,
+    pub(crate) skipped_kernel: Option<Regex>,
     pub(crate) launches: Option<Range<u64>>,
+    /// Which of the launches that the others select are checked.
+    pub matches: Option<Range<u64>>,
 }
 
 impl Selection {
     pub fn has(&self, mangled: &str, demangle: fn(&str) -> String, number: u64) -> bool {
+        let fits = |regex: &Regex| regex.is_match(mangled) || regex.is_match(&demangle(mangled));
         self.launches.as_ref().is_none_or(|launches| launches.contains(&number))
-            && self
-                .kernel
-                .as_ref()
-                .is_none_or(|regex| regex.is_match(mangled) || regex.is_match(&demangle(mangled)))
+            && self.kernel.as_ref().is_none_or(fits)
+            && !self.skipped_kernel.as_ref().is_some_and(fits)
     }
 
     pub fn is_everything(&self) -> bool {
-        self.kernel.is_none() && self.launches.is_none()
+        self.kernel.is_none()
+            && self.skipped_kernel.is_none()
+            && self.launches.is_none()
+            && self.matches.is_none()
     }
 }
 

@@ -111,6 +111,12 @@ pub const SPECS: &[Spec] = &[
         apply: |options, value| check::suppressions(value).map(|all| options.suppressions = all),
     },
     Spec {
+        name: "no-default-suppressions",
+        value: None,
+        help: "Also report the findings that are internal to known libraries",
+        apply: |options, value| switch(value).map(|on| options.has_default_suppressions = !on),
+    },
+    Spec {
         name: "report",
         value: Some("FILE"),
         help: "Write the findings to a .json, .sarif or JUnit .xml file; may be repeated",
@@ -156,10 +162,22 @@ pub const SPECS: &[Spec] = &[
         apply: |options, value| regex(value).map(|regex| options.selection.kernel = Some(regex)),
     },
     Spec {
+        name: "skip-kernel",
+        value: Some("REGEX"),
+        help: "Do not check or trace the kernels whose mangled or demangled names match",
+        apply: |options, value| regex(value).map(|regex| options.selection.skipped_kernel = Some(regex)),
+    },
+    Spec {
         name: "launches",
         value: Some("A..B"),
         help: "Check or trace only these launches of each process, counting from 0; B is left out",
         apply: |options, value| check::launches(value).map(|range| options.selection.launches = Some(range)),
+    },
+    Spec {
+        name: "matches",
+        value: Some("A..B"),
+        help: "Check only these of the launches that the three options above select, counting from 0",
+        apply: |options, value| check::launches(value).map(|range| options.selection.matches = Some(range)),
     },
     Spec {
         name: "require-launch",
@@ -253,6 +271,7 @@ pub struct Options {
     pub checks: Checks,
     pub seed: u64,
     pub suppressions: Suppressions,
+    pub has_default_suppressions: bool,
     pub reports: Vec<Report>,
     pub coverage: Option<PathBuf>,
     pub selection: Selection,
@@ -293,6 +312,7 @@ impl Options {
             checks: Checks::default(),
             seed: 0,
             suppressions: Suppressions::default(),
+            has_default_suppressions: true,
             reports: Vec::new(),
             coverage: None,
             selection: Selection::default(),

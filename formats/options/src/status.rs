@@ -13,6 +13,8 @@ pub const FINDINGS: u8 = 66;
 const NOT_SIMULATED: u8 = 69;
 
 pub const FOLDER_VARIABLE: &str = "CUDA_SIM_STATUS_DIR";
+/// If this is set, processes print no findings, since their supervisor will.
+pub const QUIET_VARIABLE: &str = "CUDA_SIM_STATUS_QUIET";
 
 /// Something that has happened in a run, and bears on its status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -54,6 +54,7 @@ pub enum Kind {
     OutOfBounds,
     Misaligned,
     UseAfterFree,
+    UseBeforeAlloc,
     InvalidAddress,
     StackOverflow,
     IllegalInstruction,
@@ -63,9 +64,11 @@ pub enum Kind {
     NarrowScope,
     UnfinishedCopy,
     StreamRace,
+    HostRace,
     ProxyFence,
     NoncoherentLoad,
     Uninitialised,
+    UnwrittenOutput,
     DivergentBarrier,
     MemberMask,
     AbsentLane,
@@ -81,12 +84,11 @@ impl Kind {
     pub fn check(self) -> Check {
         use Kind::*;
         match self {
-            OutOfBounds | Misaligned | UseAfterFree | InvalidAddress | StackOverflow | IllegalInstruction
-            | BadFree | BadCopy => Check::Mem,
-            DataRace | NarrowScope | UnfinishedCopy | StreamRace | ProxyFence | NoncoherentLoad => {
-                Check::Race
-            }
-            Uninitialised => Check::Init,
+            OutOfBounds | Misaligned | UseAfterFree | UseBeforeAlloc | InvalidAddress | StackOverflow
+            | IllegalInstruction | BadFree | BadCopy => Check::Mem,
+            DataRace | NarrowScope | UnfinishedCopy | StreamRace | HostRace | ProxyFence
+            | NoncoherentLoad => Check::Race,
+            Uninitialised | UnwrittenOutput => Check::Init,
             DivergentBarrier | MemberMask | AbsentLane | Deadlock | Timeout => Check::Sync,
             Leak => Check::Leak,
             FailedCall | RefusedLaunch | UnseenError => Check::Api,
@@ -125,6 +127,8 @@ pub struct Site {
     pub instruction: Option<String>,
     /// The name of the API function that the host called.
     pub call: Option<String>,
+    /// The prebuilt library that has the kernel, or that made the call.
+    pub library: Option<String>,
     /// The call stack, from the innermost frame outwards.
     pub frames: Vec<Frame>,
 }
@@ -141,6 +145,13 @@ pub struct Frame {
 impl Site {
     pub fn with_action(self, action: impl Into<String>) -> Self {
         Self { action: Some(action.into()), ..self }
+    }
+
+    pub fn is_python(&self) -> bool {
+        self.kernel.is_none()
+            && self.frames.iter().any(|frame| {
+                frame.file.as_ref().is_some_and(|file| file.ends_with(".py") || file.starts_with('<'))
+            })
     }
 
     /// Returns a key that is the same for all threads, and for the copies of an unrolled line.

@@ -21,9 +21,9 @@ pub use coverage::{LineCoverage, Point};
 pub use finding::{Check, Checks, Finding, Frame, Kind, Site};
 pub use finding_set::{Entry, FindingSet, Recorded};
 pub use parts::{Part, SharedFile};
-pub use source::{is_library, quote, source_text};
+pub use source::{is_library, main_frame, quote, source_text};
 pub use suppress::Suppressions;
-pub use text::render;
+pub use text::{counted, plain, render};
 
 #[derive(Clone, Copy, Debug)]
 enum Format {

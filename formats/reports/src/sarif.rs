@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use crate::source::main_frame;
-use crate::{Entry, FindingSet, Kind, Site, render};
+use crate::{Entry, Finding, FindingSet, Kind, Site, render};
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -30,12 +30,21 @@ fn message(text: &str) -> Value {
     json!({ "text": escaped })
 }
 
-fn location(site: &Site) -> Value {
-    let mut location = json!({});
-    if let Some((file, line @ 1..)) = main_frame(site).and_then(|frame| frame.file.as_ref().zip(frame.line)) {
-        location["physicalLocation"] =
-            json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line } });
-    }
+/// Returns the file and the line of a site, if it has them.
+fn position(site: &Site) -> Option<(String, u32)> {
+    let frame = main_frame(site)?;
+    Some((uri(frame.file.as_ref()?), frame.line.unwrap_or(1).max(1)))
+}
+
+/// GitHub refuses a whole report in which a location has no file. So a site without one borrows that of its finding, or else names a
+/// file that does not exist.
+fn location(site: &Site, finding: &Finding) -> Value {
+    let known = [site].into_iter().chain(&finding.sites).chain(&finding.history).find_map(position);
+    let (uri, line) = known.unwrap_or_else(|| match site.ptx_line {
+        Some(line) => ("unknown.ptx".into(), line.max(1)),
+        None => ("unknown".into(), 1),
+    });
+    let mut location = json!({ "physicalLocation": { "artifactLocation": { "uri": uri }, "region": { "startLine": line } } });
     if let Some(name) = site.kernel.as_ref().or(site.call.as_ref()) {
         location["logicalLocations"] = json!([{ "fullyQualifiedName": name, "kind": "function" }]);
     }
@@ -47,7 +56,7 @@ fn location(site: &Site) -> Value {
 
 fn result(Entry { finding, suppressed }: &Entry) -> Value {
     let related = finding.sites.iter().skip(1).chain(&finding.history).zip(1..).map(|(site, id)| {
-        let mut location = location(site);
+        let mut location = location(site, finding);
         location["id"] = json!(id);
         location
     });
@@ -55,7 +64,7 @@ fn result(Entry { finding, suppressed }: &Entry) -> Value {
         "ruleId": finding.kind,
         "level": "error",
         "message": message(&render(finding)),
-        "locations": [location(&finding.sites[0])],
+        "locations": [location(&finding.sites[0], finding)],
         "relatedLocations": related.collect::<Value>(),
         "occurrenceCount": finding.count,
     });

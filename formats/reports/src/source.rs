@@ -18,12 +18,19 @@ pub fn is_library(file: &str) -> bool {
         || path.is_absolute() && path.ancestors().any(|folder| folder.join("cuda_runtime.h").is_file())
 }
 
+pub(crate) fn is_installed_python(file: &str) -> bool {
+    ["/site-packages/", "/dist-packages/", "/lib/python3", "/_cuda_sim/"]
+        .iter()
+        .any(|folder| file.contains(folder))
+}
+
 /// Returns the innermost frame that is the program's own. Where its sources are not to be had, that is likely the
 /// outermost.
 pub fn main_frame(site: &Site) -> Option<&Frame> {
     let with_file = || site.frames.iter().filter(|frame| frame.file.is_some());
-    let own =
-        with_file().find(|frame| frame.text.is_some() && !frame.file.as_deref().is_some_and(is_library));
+    // A kernel in an installed package is still where its fault is, but the host's call comes through many such packages.
+    let is_others = |file: &str| is_library(file) || site.kernel.is_none() && is_installed_python(file);
+    let own = with_file().find(|frame| frame.text.is_some() && !frame.file.as_deref().is_some_and(is_others));
     own.or_else(|| if site.kernel.is_some() { with_file().next_back() } else { site.frames.first() })
 }
 

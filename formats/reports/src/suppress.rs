@@ -6,7 +6,7 @@ use std::path::Path;
 use regex_lite::Regex;
 use serde::{Deserialize, Deserializer};
 
-use crate::{Check, Finding, Kind};
+use crate::{Check, Finding, Kind, is_library};
 
 const VERSION: i64 = 1;
 const MOST_BYTES: u64 = 1 << 20;
@@ -33,6 +33,10 @@ struct Rule {
     message: Option<Pattern>,
     file: Option<String>,
     line: Option<u32>,
+    library: Option<Pattern>,
+    within: Option<Pattern>,
+    memory: Option<Pattern>,
+    allocated_in: Option<Pattern>,
     #[serde(default)]
     reason: String,
 }
@@ -53,8 +57,17 @@ fn any_matches<'a>(pattern: Option<&Pattern>, names: impl IntoIterator<Item = &'
 
 impl Rule {
     fn flaw(&self) -> Option<&'static str> {
-        let has_pattern =
-            [&self.kernel, &self.function, &self.message].iter().any(|pattern| pattern.is_some());
+        let has_pattern = [
+            &self.kernel,
+            &self.function,
+            &self.message,
+            &self.library,
+            &self.within,
+            &self.memory,
+            &self.allocated_in,
+        ]
+        .iter()
+        .any(|pattern| pattern.is_some());
         if self.line.is_some() && self.file.is_none() {
             Some("has a `line` and no `file`")
         } else if !has_pattern && self.check.is_none() && self.kind.is_none() && self.file.is_none() {
@@ -69,11 +82,21 @@ impl Rule {
         let frames = || sites().flat_map(|site| &site.frames);
         let kernels = sites().flat_map(|site| [&site.kernel, &site.mangled_kernel]).flatten();
         let functions = frames().map(|frame| &frame.function).chain(sites().map(|site| &site.call)).flatten();
+        let allocators = finding.history.iter().filter(|site| site.action.as_deref() == Some("allocated"));
         self.check.is_none_or(|check| check == finding.kind.check())
             && self.kind.is_none_or(|kind| kind == finding.kind)
             && any_matches(self.message.as_ref(), [&finding.message])
+            && any_matches(self.memory.as_ref(), &finding.memory)
             && any_matches(self.kernel.as_ref(), kernels)
             && any_matches(self.function.as_ref(), functions)
+            && any_matches(self.library.as_ref(), sites().take(1).flat_map(|site| &site.library))
+            && any_matches(
+                self.allocated_in.as_ref(),
+                allocators.flat_map(|site| &site.frames).flat_map(|frame| &frame.function),
+            )
+            && frames()
+                .filter_map(|frame| frame.file.as_ref())
+                .all(|file| any_matches(self.within.as_ref(), [file]) || is_library(file))
             && self.file.as_ref().is_none_or(|end| {
                 frames().any(|frame| {
                     frame.file.as_ref().is_some_and(|file| Path::new(file).ends_with(end))
@@ -83,7 +106,20 @@ impl Rule {
     }
 }
 
+/// The files that come with the simulator, for findings inside libraries.
+const BUILT_IN: [&str; 3] = [
+    include_str!("../suppressions/kokkos.toml"),
+    include_str!("../suppressions/prebuilt.toml"),
+    include_str!("../suppressions/thrust.toml"),
+];
+
 impl Suppressions {
+    pub fn built_in() -> Self {
+        let mut all = Self::default();
+        BUILT_IN.iter().for_each(|text| all.add_text(text).expect("the built-in files are valid"));
+        all
+    }
+
     pub fn add_file(&mut self, path: &Path) -> Result<(), String> {
         let mut text = String::new();
         std::fs::File::open(path)
@@ -134,7 +170,9 @@ mod tests {
         let frame = Frame { file: Some("/src/my_scan.cu".into()), line: Some(12), ..Frame::default() };
         let (kernel, mangled_kernel) = (Some("scan(int*)".into()), Some("_Z4scanPi".into()));
         let site = Site { kernel, mangled_kernel, frames: vec![frame], ..Site::default() };
-        let finding = Finding::new(Kind::DataRace, "race in shared memory", [Site::default(), site]);
+        let mut finding = Finding::new(Kind::DataRace, "race in shared memory", [Site::default(), site]);
+        let frames = vec![Frame { function: Some("Pool::grow".into()), ..Frame::default() }];
+        finding.history.push(Site { frames, ..Site::default() }.with_action("allocated"));
         for (keys, accepts) in [
             ("check = 'race'", true),
             ("check = 'mem'", false),
@@ -147,10 +185,21 @@ mod tests {
             ("file = 'src/my_scan.cu'\nline = 12", true),
             ("file = 'my_scan.cu'\nline = 13", false),
             ("file = 'scan.cu'", false),
+            ("within = '^/src/'", true),
+            ("within = '^/lib/'", false),
+            ("library = 'cuBLAS'", false),
+            ("memory = 'dynamic'", false),
+            ("allocated_in = '^Pool::'", true),
+            ("allocated_in = 'main'", false),
         ] {
             let suppressions = parse(&format!("version = 1\n[[suppress]]\n{keys}")).unwrap();
             assert_eq!(suppressions.reason_for(&finding).is_some(), accepts, "{keys}");
         }
+    }
+
+    #[test]
+    fn each_built_in_entry_has_a_reason() {
+        assert!(Suppressions::built_in().0.iter().all(|rule| rule.reason.ends_with('.')));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::source::main_frame;
+use crate::source::{is_installed_python, main_frame};
 use crate::{Finding, Frame, Site};
 
 /// How many frames are shown beside the main one.
@@ -79,7 +79,13 @@ fn other_frames(site: &Site) -> Vec<String> {
         (Some(_), at, _) => format!("called from {}", at.unwrap_or_default()),
         (None, ..) => format!("called {}", host_frame(frame)),
     };
-    let mut lines: Vec<String> = outer.iter().map(caller).collect();
+    // The frames of test runners and of frameworks would crowd out the program's.
+    let is_shown = |frame: &&Frame| {
+        !frame.file.as_deref().is_some_and(|file| {
+            site.kernel.is_none() && (is_installed_python(file) || file.starts_with("<frozen"))
+        })
+    };
+    let mut lines: Vec<String> = outer.iter().filter(is_shown).map(caller).collect();
     if lines.len() > MOST_FRAMES {
         let skipped = format!("and through {}", counted((lines.len() - MOST_FRAMES + 1) as u64, "more call"));
         lines.splice(MOST_FRAMES - 3..lines.len() - 2, [skipped]);
@@ -106,7 +112,11 @@ pub fn render(finding: &Finding) -> String {
             Some(_) => format!("at {} {}", place(site), actor(site)),
             None => main_frame(site).map(host_frame).unwrap_or_default(),
         };
-        lines.push(format!("   = {action} by {call} {place}"));
+        let text = main_frame(site).filter(|_| site.is_python()).and_then(|frame| frame.text.as_ref());
+        lines.push(format!(
+            "   = {action} by {call} {place}{}",
+            text.map(|text| format!(": {text}")).unwrap_or_default()
+        ));
         lines.extend(frames(site));
     }
     lines.extend(finding.notes.iter().map(|note| format!("   = {note}")));

@@ -4,27 +4,29 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use ir::demangle;
-use memory::{Annotations, Provenance};
-use parking_lot::Mutex;
+use memory::{Annotations, Provenance, Region};
 
 use crate::shadow::Shadow;
 use crate::{Finding, LazySite};
 
-#[derive(Default)]
-struct SharedShadow(Arc<Mutex<Shadow>>);
+struct SharedShadow(Arc<Shadow>);
 
 impl memory::Shadow for SharedShadow {
     fn define(&self, offset: u64, bytes: u64) {
-        self.0.lock().define(offset, bytes);
+        self.0.defined.define(offset, bytes);
     }
 
     fn define_all(&self) {
-        self.0.lock().define_all();
+        self.0.defined.stop_tracking();
     }
 }
 
-pub fn shadow(annotations: &Annotations) -> &Arc<Mutex<Shadow>> {
-    &annotations.shadow::<SharedShadow>().0
+pub fn shadow_in(annotations: &Annotations, bytes: u64) -> &Arc<Shadow> {
+    &annotations.shadow(bytes, |bytes| SharedShadow(Arc::new(Shadow::new(bytes)))).0
+}
+
+pub fn shadow(region: &Region) -> &Arc<Shadow> {
+    shadow_in(&region.annotations, region.size())
 }
 
 pub fn note_allocation(annotations: &Annotations, call: LazySite) {

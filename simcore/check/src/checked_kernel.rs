@@ -1,17 +1,19 @@
 //! Holds a kernel that is lowered for checking, and interns its call stacks, as the sanitizers' stack depot does.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use exec::{BasicBlock, Exit, Kernel, WaitKind};
-use ir::{BlockId, Location, Origin, VariableLayout};
+use ir::{BlockId, Completion, Location, Op, Origin, Proxy, Space, VariableLayout};
 use launch::{Dim3, Launch};
 use memory::Memory;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Site;
+use super::{LazySite, Site};
 use crate::explain;
 use crate::volatile::{self, Role};
+use crate::written::{self, Root};
 
 /// Identifies an instruction with its callers. For an instruction in the kernel's own body, it is the origin's number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,11 +54,57 @@ pub struct CheckedKernel {
     /// The origins of the barriers at which all threads must be at the same instruction.
     aligned_barriers: FxHashSet<Origin>,
     volatile_roles: FxHashMap<Origin, Role>,
-    /// This has an entry for each basic block.
-    convergence_by_block: Vec<Convergence>,
+    /// It has an entry for each basic block that may be the last in which a thread does something, if the kernel waits.
+    convergence_by_block: Vec<Option<Convergence>>,
     /// Whether the kernel has a barrier or a collective.
     pub waits: bool,
+    /// Whether the order in which blocks run can change nothing that their threads see, unless they race.
+    pub(crate) has_independent_blocks: bool,
+    /// The size of the smallest access that may go to shared memory. It is `None` unless barriers order all such accesses.
+    pub(crate) shared_granule: Option<u64>,
+    pub(crate) written_roots: Option<Vec<Root>>,
+    /// Whether a launch has run it at length on one worker, with no finding.
+    pub(crate) has_run_clean: AtomicBool,
     depot: Mutex<StackDepot>,
+}
+
+/// Returns whether a thread may exit after a block, passing only blocks that do nothing.
+fn may_only_exit(blocks: &[BasicBlock], from: &BasicBlock, is_neutral: impl Fn(BlockId) -> bool) -> bool {
+    let (mut pending, mut seen) = (vec![from], FxHashSet::default());
+    while let Some(block) = pending.pop() {
+        let successors = match &block.exit {
+            Exit::End => return true,
+            &Exit::Jump(next) | &Exit::Loop { header: next, .. } => vec![next],
+            &Exit::Branch { if_set, if_clear, .. } => vec![if_set, if_clear],
+            Exit::Switch { cases, .. } => cases.iter().map(|&(_, next)| next).collect(),
+            Exit::Wait(wait) => vec![wait.next],
+        };
+        pending.extend(
+            successors
+                .into_iter()
+                .filter(|&next| is_neutral(next) && seen.insert(next))
+                .map(|next| &blocks[next.index()]),
+        );
+    }
+    false
+}
+
+fn depends_on_other_blocks(op: &Op) -> bool {
+    match *op {
+        Op::Load { access } | Op::Atomic { access, .. }
+            if matches!(access.space, Space::Global | Space::Generic) =>
+        {
+            op.effect().polls || access.order.acquires
+        }
+        _ => matches!(op, Op::Runtime { .. } | Op::Malloc | Op::Free | Op::Printf | Op::TryCancel { .. }),
+    }
+}
+
+fn is_ordered_by_barriers(op: &Op) -> bool {
+    let effect = op.effect();
+    effect.completion == Completion::InOrder
+        && effect.proxy != Proxy::Async
+        && !matches!(op, Op::MbarrierInit { .. })
 }
 
 impl CheckedKernel {
@@ -82,6 +130,13 @@ impl CheckedKernel {
             }
         }
         let waits = blocks.iter().any(|block| matches!(block.exit, Exit::Wait(_)));
+        let is_neutral = |block: BlockId| convergence_by_block[block.index()] == Convergence::Neutral;
+        let may_be_last = |block: &BasicBlock| waits && may_only_exit(blocks, block, is_neutral);
+        let is_told = |(block, &convergence): (&BasicBlock, &Convergence)| {
+            Some(convergence).filter(|&convergence| convergence != Convergence::Neutral && may_be_last(block))
+        };
+        let convergence_by_block: Vec<_> = blocks.iter().zip(&convergence_by_block).map(is_told).collect();
+        _ = kernel.program.observed.set(convergence_by_block.iter().map(Option::is_some).collect());
         let aligned = |block: &BasicBlock| match &block.exit {
             Exit::Wait(wait) if matches!(wait.kind, WaitKind::Barrier(barrier) if barrier.aligned) => {
                 Some(wait.origin)
@@ -89,8 +144,19 @@ impl CheckedKernel {
             _ => None,
         };
         let aligned_barriers = blocks.iter().filter_map(aligned).collect();
+        let (ir, volatile_roles) = (&Arc::clone(&kernel).program.ir, volatile::roles(&kernel.program.ir));
+        let is_synchronous =
+            !kernel.program.clustered && volatile_roles.is_empty() && ir.ops().all(is_ordered_by_barriers);
+        let sizes = ir
+            .ops()
+            .filter_map(|op| op.access())
+            .filter(|access| matches!(access.space, Space::Shared | Space::Generic));
         Self {
-            volatile_roles: volatile::roles(&kernel.program.ir),
+            has_independent_blocks: !ir.ops().any(depends_on_other_blocks),
+            shared_granule: sizes.map(|access| access.size() as u64).min().filter(|_| is_synchronous),
+            written_roots: written::roots(ir),
+            has_run_clean: AtomicBool::new(false),
+            volatile_roles,
             kernel,
             variables,
             memory,
@@ -102,7 +168,7 @@ impl CheckedKernel {
     }
 
     #[inline]
-    pub(super) fn convergence(&self, block: BlockId) -> Convergence {
+    pub(super) fn convergence_if_last(&self, block: BlockId) -> Option<Convergence> {
         self.convergence_by_block[block.index()]
     }
 
@@ -123,14 +189,20 @@ impl CheckedKernel {
 
     /// Gives the innermost instruction of a stack.
     pub(super) fn origin_of(&self, stack: StackId) -> Origin {
+        if stack.0 & CALLED == 0 {
+            return Origin(stack.0);
+        }
         self.depot.lock().chain(stack).next().expect("a chain starts with its own stack").1
     }
 
     /// Interns the stack of an instruction. A recursion is cut to its outermost call, so that the number of stacks is
     /// bounded.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stack(&self, origin: Origin, caller: Option<StackId>) -> StackId {
-        let Some(caller) = caller else { return StackId(origin.0) };
+        caller.map_or(StackId(origin.0), |caller| self.called_stack(origin, caller))
+    }
+
+    fn called_stack(&self, origin: Origin, caller: StackId) -> StackId {
         let depot = &mut *self.depot.lock();
         if let Some(&known) = depot.known.get(&(origin, caller)) {
             return known;
@@ -142,6 +214,11 @@ impl CheckedKernel {
         });
         depot.known.insert((origin, caller), stack);
         stack
+    }
+
+    /// Describes an instruction, for no thread in particular.
+    pub(super) fn site(&self, stack: StackId) -> Site {
+        explain::site_in_kernel(&self.kernel.info.name, self.locate(stack), None)
     }
 
     pub(super) fn locate(&self, stack: StackId) -> Location {
@@ -162,13 +239,15 @@ pub struct CheckedGrid {
     pub cluster: Dim3,
     /// The size of the grid, in clusters.
     pub clusters: Dim3,
+    pub call: Option<LazySite>,
 }
 
 impl CheckedGrid {
-    pub fn new(checked: Arc<CheckedKernel>, launch: &Launch) -> Self {
+    pub fn new(checked: Arc<CheckedKernel>, launch: &Launch, call: Option<LazySite>) -> Self {
         let cluster = launch.cluster_shape();
         Self {
             checked,
+            call,
             block: launch.block,
             cluster,
             clusters: launch.grid.zip(cluster, |all, each| all / each),
@@ -188,6 +267,10 @@ impl CheckedGrid {
 
     pub fn site(&self, stack: StackId, block: u64, thread: u32) -> Site {
         let (name, location) = (&self.checked.kernel.info.name, self.checked.locate(stack));
-        explain::site_in_kernel(name, location, self.position(block), self.block.position(thread.into()))
+        explain::site_in_kernel(
+            name,
+            location,
+            Some([self.position(block), self.block.position(thread.into())]),
+        )
     }
 }

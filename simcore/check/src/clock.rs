@@ -113,12 +113,31 @@ impl Clock {
         self.block_clock(epoch.serial()).is_some_and(|block_clock| block_clock.covers(epoch))
     }
 
+    /// Drops the entries of the blocks before this one.
+    pub fn forget_before(&mut self, block: u64) {
+        self.0 = self.0.as_ref().and_then(|node| from(node, block));
+    }
+
     pub fn join(&mut self, other: &Self) {
         match (&self.0, &other.0) {
             (_, None) => {}
             (None, _) => self.clone_from(other),
             (Some(own), Some(other)) => self.0 = Some(join(other, own)),
         }
+    }
+}
+
+/// Returns the part of a tree from a block on.
+fn from(node: &Arc<Node>, first: u64) -> Option<Arc<Node>> {
+    match &node.content {
+        _ if node.prefix >= first => Some(Arc::clone(node)),
+        Content::Leaf(_) => None,
+        Content::Children([_, high]) if node.prefix | node.bit <= first => from(high, first),
+        Content::Children([low, high]) => Some(match from(low, first) {
+            None => Arc::clone(high),
+            Some(kept) if Arc::ptr_eq(&kept, low) => Arc::clone(node),
+            Some(kept) => Arc::new(Node { content: Content::Children([kept, Arc::clone(high)]), ..**node }),
+        }),
     }
 }
 
@@ -182,6 +201,11 @@ mod tests {
             for (block, time) in map {
                 let known = clocks[to].1.entry(block).or_default();
                 *known = time.max(*known);
+            }
+            if random.u32(..16) == 0 {
+                clocks[to].0.forget_before(block);
+                let dropped: Vec<_> = clocks[to].1.extract_if(..block, |_, _| true).collect();
+                assert!(dropped.iter().all(|&(block, _)| clocks[to].0.block_clock(block).is_none()));
             }
             let (clock, map) = &clocks[to];
             assert_eq!(clock.block_clock(block).map(|block_clock| block_clock.all), map.get(&block).copied());

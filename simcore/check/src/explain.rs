@@ -8,14 +8,14 @@ use reports::{Finding, Frame, Kind, Site};
 
 use crate::annotations;
 
-/// Describes a thread of a kernel at an instruction.
-pub(super) fn site_in_kernel(mangled: &str, location: Location, block: Dim3, thread: Dim3) -> Site {
+/// Describes an instruction of a kernel, and the block and the thread that are at it.
+pub(super) fn site_in_kernel(mangled: &str, location: Location, thread: Option<[Dim3; 2]>) -> Site {
     let frame = |(file, line)| Frame { file: Some(file), line: Some(line), ..Frame::default() };
     Site {
         kernel: Some(demangle(mangled)),
         mangled_kernel: Some(mangled.into()),
-        block: Some([block.x, block.y, block.z]),
-        thread: Some([thread.x, thread.y, thread.z]),
+        block: thread.map(|[block, _]| [block.x, block.y, block.z]),
+        thread: thread.map(|[_, thread]| [thread.x, thread.y, thread.z]),
         ptx_line: Some(location.ptx_line),
         instruction: Some(location.instruction),
         frames: location.source.into_iter().map(frame).collect(),
@@ -121,7 +121,7 @@ pub fn fault(fault: &Fault) -> Option<Finding> {
     };
     let sites = fault.sites.iter().map(|site| Site {
         threads: Some(site.threads.into()),
-        ..site_in_kernel(&fault.kernel, site.location.clone(), site.block, site.first_thread)
+        ..site_in_kernel(&fault.kernel, site.location.clone(), Some([site.block, site.first_thread]))
     });
     let mut finding = Finding::new(kind, &fault.message, sites);
     if finding.sites.is_empty() {

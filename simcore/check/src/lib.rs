@@ -1,33 +1,42 @@
 //! Finds the bugs that a GPU hides. docs/checking.md says what is found, and docs/architecture.md how.
 //!
-//! `timeline` orders launches, copies and fills, and `kernel` checks the threads of one launch. Both keep their state
-//! for each byte of memory in its `shadow`.
+//! `timeline` orders launches, copies and fills. `kernel` checks the threads of one launch, `transfer` a copy or a fill, and `host` the
+//! program's own accesses. They keep their state for each byte of memory in its `shadow`.
 
 #![forbid(unsafe_code)]
 
 mod annotations;
+mod bitmap;
 mod checked_kernel;
 mod clock;
+mod defined;
 pub mod explain;
 mod history;
+mod host;
 mod kernel;
+mod lifetime;
+mod padding;
 mod race;
+mod read_set;
 mod shadow;
+mod slices;
 mod timeline;
 mod transfer;
 mod volatile;
+mod written;
 
 use std::sync::Arc;
 
 pub use checked_kernel::CheckedKernel;
 use exec::Monitor;
+pub use host::{HostFault, HostStep};
 use launch::{KernelInfo, Launch, StreamInfo};
 use memory::{Physical, Region};
 use parking_lot::{Mutex, MutexGuard};
 pub use reports::{Check, Checks, Finding, Frame, Kind, Site};
 use timeline::Work;
 pub use timeline::{StreamClock, Task, Timeline};
-pub use transfer::CheckedTransfer;
+pub use transfer::{CheckedTransfer, Ending};
 
 /// Computes the site of a call on demand, since that is slow and is seldom needed.
 pub type LazySite = Arc<dyn Fn() -> Site + Send + Sync>;
@@ -40,6 +49,8 @@ pub struct CheckConfig {
     pub selects: fn(&KernelInfo, u64) -> bool,
     /// Captures the call that the program's thread is in.
     pub call_site: fn() -> LazySite,
+    /// Is called before pages are protected, whose faults must then go to [`Checker::host_fault`].
+    pub will_protect: fn(),
     /// Receives each finding. A finding that repeats comes again, with the count of its repeats.
     pub report: fn(Finding),
 }
@@ -47,13 +58,18 @@ pub struct CheckConfig {
 pub struct Checker {
     config: CheckConfig,
     timeline: Mutex<Timeline>,
-    /// This is held for each time slice and transfer, so that an access and its record in the shadow are one step.
-    slice_lock: Mutex<()>,
+    slices: slices::SliceLock,
+    host: Mutex<host::HostState>,
 }
 
 impl Checker {
     pub fn new(config: CheckConfig) -> Arc<Self> {
-        Arc::new(Self { config, timeline: Mutex::default(), slice_lock: Mutex::default() })
+        Arc::new(Self {
+            config,
+            timeline: Mutex::default(),
+            slices: Default::default(),
+            host: Mutex::default(),
+        })
     }
 
     pub fn is_on(&self, check: Check) -> bool {
@@ -75,14 +91,14 @@ impl Checker {
     fn track(&self, region: &Region, call_site: LazySite) {
         annotations::note_allocation(&region.annotations, call_site);
         if self.is_on(Check::Init) && region.is_private() {
-            annotations::shadow(&region.annotations).lock().reset(Some(region.size()));
+            annotations::shadow(region).defined.reset(false);
         }
     }
 
     /// Marks new physical memory as undefined. Only this process's devices may be able to write it.
     pub fn created(&self, physical: &Physical) {
         if self.is_on(Check::Init) {
-            annotations::shadow(&physical.annotations).lock().reset(Some(physical.pages.length()));
+            annotations::shadow_in(&physical.annotations, physical.pages.length()).defined.reset(false);
         }
     }
 
@@ -114,16 +130,21 @@ impl Checker {
         launch: &Launch,
     ) -> (Monitor, Arc<Task>) {
         let Some(checked) = checked else {
-            // An unchecked launch may write any byte of the regions that it uses.
-            let monitor = Monitor::Regions(|region| region.annotations.count_as_written());
-            return (monitor, self.timeline().add(stream, parent, Work::Unchecked));
+            let (checker, task) = (Arc::clone(self), self.timeline().add(stream, parent, Work::Unchecked));
+            let end = task.end();
+            // An unchecked launch may write any byte of the regions that it uses, and so any flag for the host.
+            let monitor = Monitor::Regions(Box::new(move |region| {
+                region.annotations.count_as_written();
+                if region.is_host_visible() {
+                    checker.host_synchronized(&end);
+                }
+            }));
+            return (monitor, task);
         };
-        let task = self.timeline().add(
-            stream,
-            parent,
-            Work::Launch(checked_kernel::CheckedGrid::new(Arc::clone(checked), launch)),
-        );
-        let observer = kernel::LaunchChecker::new(Arc::clone(self), Arc::clone(&task), launch);
-        (Monitor::Observer(Mutex::new(Box::new(observer))), task)
+        let call = parent.is_none().then(self.config.call_site);
+        let grid = checked_kernel::CheckedGrid::new(Arc::clone(checked), launch, call);
+        let task = self.timeline().add(stream, parent, Work::Launch(grid));
+        let observers = kernel::Checkers::new(Arc::clone(self), Arc::clone(&task), launch);
+        (Monitor::Observers(Box::new(observers)), task)
     }
 }

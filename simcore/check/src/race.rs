@@ -36,7 +36,7 @@ pub fn verb(usage: Use) -> &'static str {
     }
 }
 
-fn action(epoch: Epoch) -> String {
+pub fn action(epoch: Epoch) -> String {
     let manner = match (epoch.scope(), epoch.usage()) {
         _ if epoch.agent() != Agent::THREAD => "asynchronous ",
         (ThreadScope::Block, _) => "block-scope ",
@@ -46,11 +46,16 @@ fn action(epoch: Epoch) -> String {
     format!("{manner}{}", verb(epoch.usage()))
 }
 
-fn with_article(action: &str) -> String {
+pub fn with_article(action: &str) -> String {
     format!("{} {action}", if action.starts_with('a') { "an" } else { "a" })
 }
 
-impl Race<'_> {
+impl<'a> Race<'a> {
+    /// Describes a race between two tasks.
+    pub fn between(accesses: [(Epoch, &'a Task); 2], space: &'static str) -> Self {
+        Self { accesses, space, lacks_acquire: false, staleness: None, is_volatile: false }
+    }
+
     pub fn kind(&self) -> Kind {
         let [(later, task), (earlier, other)] = self.accesses;
         if let Some(staleness) = self.staleness {
@@ -147,7 +152,15 @@ impl Race<'_> {
             first,
             other.site(earlier).with_action(if is_one_task { format!("earlier {that}") } else { that }),
         ];
-        let finding = Finding::new(kind, format!("race in {space} memory: {problem}"), sites).with_note(hint);
+        let mut finding =
+            Finding::new(kind, format!("race in {space} memory: {problem}"), sites).with_note(hint);
+        match is_one_task {
+            true => finding.history.extend(task.python_launch_site()),
+            false => finding.history.extend([task, other].into_iter().filter_map(Task::launch_site)),
+        }
+        if [task, other].iter().any(|task| task.is_staged()) {
+            finding.notes.push("a copy from pageable memory may return once it is staged, and a non-blocking stream does not wait for the rest".into());
+        }
         if self.is_volatile { finding.with_note("volatile is no barrier, and no fence") } else { finding }
     }
 }

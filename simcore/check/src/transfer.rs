@@ -1,5 +1,6 @@
-//! Checks the copies, fills and frees that streams do.
+//! Checks the copies and fills that streams do.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ir::{ThreadScope, Use};
@@ -12,13 +13,14 @@ use super::race::{Race, verb};
 use super::shadow::pieces;
 use super::timeline::{OrderCache, Work};
 use super::{Check, Checker, Finding, Kind, Task};
-use crate::annotations;
 use crate::explain::WithProvenance;
+use crate::{annotations, padding};
 
 /// A transfer that has its place in the timeline.
 pub struct CheckedTransfer {
     checker: Arc<Checker>,
     task: Arc<Task>,
+    ending: Ending,
 }
 
 struct TaskOrder<'a> {
@@ -29,7 +31,7 @@ struct TaskOrder<'a> {
 impl HappensBefore for TaskOrder<'_> {
     #[inline(always)]
     fn follows(&mut self, _: Epoch, earlier: Epoch) -> bool {
-        let CheckedTransfer { checker, task } = self.transfer;
+        let CheckedTransfer { checker, task, .. } = self.transfer;
         self.order_cache.precedes(earlier.serial(), || checker.timeline().verdict(earlier.serial(), task))
     }
 }
@@ -64,20 +66,39 @@ fn parts(
     })
 }
 
-impl Checker {
-    pub fn plan_transfer(self: &Arc<Self>, stream: StreamInfo, parent: Option<&Task>) -> CheckedTransfer {
-        let call_site = parent.is_none().then(self.config.call_site);
-        CheckedTransfer {
-            checker: Arc::clone(self),
-            task: self.timeline().add(stream, parent, Work::Transfer(call_site)),
-        }
-    }
+/// When a transfer may be over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    InStream,
+    /// The call waits for it.
+    InCall,
+    /// The call waits only until its pageable source is staged.
+    AfterStaging,
+}
 
-    /// Adds a free to the timeline. The caller must call the result when the stream frees the region.
-    pub fn plan_free(self: &Arc<Self>, stream: StreamInfo, region: Arc<Region>) -> impl FnOnce() + use<> {
-        let transfer = self.plan_transfer(stream, None);
-        move || transfer.free(&region)
+impl Checker {
+    pub fn plan_transfer(
+        self: &Arc<Self>,
+        stream: StreamInfo,
+        parent: Option<&Task>,
+        ending: Ending,
+    ) -> CheckedTransfer {
+        let work = match parent.is_none().then(self.config.call_site) {
+            Some(call_site) if ending == Ending::AfterStaging => Work::Staged(call_site),
+            call_site => Work::Transfer(call_site),
+        };
+        CheckedTransfer { checker: Arc::clone(self), task: self.timeline().add(stream, parent, work), ending }
     }
+}
+
+/// Returns the runs of undefined bytes in a row, counted from its start.
+fn undefined_in(memory: &Memory, first: &Arc<Region>, address: u64, width: u64) -> Vec<Range<u64>> {
+    let runs = parts(memory, first, address, width).flat_map(|(region, offset, bytes)| {
+        let skipped = region.start() + offset - address;
+        let runs = annotations::shadow(&region).defined.undefined_runs(offset, bytes);
+        runs.into_iter().map(move |run| run.start + skipped..run.end + skipped)
+    });
+    runs.collect()
 }
 
 impl CheckedTransfer {
@@ -85,57 +106,86 @@ impl CheckedTransfer {
         Epoch::new(self.task.serials.start, Agent::THREAD, usage, ThreadScope::Weak, 1, StackId::default())
     }
 
-    fn hb(&self) -> TaskOrder<'_> {
-        TaskOrder { transfer: self, order_cache: OrderCache::default() }
-    }
-
     /// Checks a copy, or a fill if there is no source.
     pub fn run(&self, memory: &Memory, target: &Buffer, source: Option<&Buffer>) {
-        let _guard = self.checker.slice_lock.lock();
+        let _alone = self.checker.slices.exclusive();
         self.task.start();
         source.inspect(|source| self.access(memory, source, Use::Read));
         self.access(memory, target, Use::Write);
-
-        let Some((first, width, rows)) = target.footprint() else { return };
-        let mut from = source.and_then(Buffer::footprint);
-        for address in rows {
-            let mut runs = Vec::new();
-            if let Some((first, _, rows)) = &mut from
-                && let Some(start) = rows.next()
-            {
-                for (region, offset, bytes) in parts(memory, first, start, width) {
-                    let skipped = region.start() + offset - start;
-                    let found = annotations::shadow(&region.annotations).lock().undefined_runs(offset, bytes);
-                    runs.extend(found.into_iter().map(|run| run.start + skipped..run.end + skipped));
-                }
+        match (source, target.origin().1) {
+            (Some(source), None | Some(memory::Kind::Pinned | memory::Kind::Registered)) => {
+                self.check_output(memory, source)
             }
-            for (region, offset, bytes) in parts(memory, first, address, width) {
-                let skipped = region.start() + offset - address;
-                let inside = |at: u64| at.saturating_sub(skipped).min(bytes);
-                let runs: Vec<_> = runs.iter().map(|run| inside(run.start)..inside(run.end)).collect();
-                let mut shadow = annotations::shadow(&region.annotations).lock();
-                shadow.define(offset, bytes);
-                shadow.undefine(offset, &runs);
+            _ => copy_definedness(memory, target, source),
+        }
+    }
+
+    /// Reports the undefined bytes that a copy takes to the host, unless they look like padding.
+    fn check_output(&self, memory: &Memory, source: &Buffer) {
+        let Some((first, width, rows)) = source.footprint() else { return };
+        let (shadow, mut runs, mut addresses) = (annotations::shadow(first), Vec::new(), Vec::new());
+        for (skipped, address) in (0..).step_by(width as usize).zip(rows) {
+            for run in undefined_in(memory, first, address, width) {
+                addresses.push(address + run.start);
+                runs.push(run.start + skipped..run.end + skipped);
             }
         }
+        let (bytes, widest) = (source.shape().bytes(), shadow.defined.widest_store().into());
+        let Some(index) = padding::first_missing(&runs, bytes, widest) else { return };
+        let missing: u64 = runs.iter().map(|run| run.end - run.start).sum();
+        let message = format!(
+            "a copy of {} to the host has {} that nothing wrote",
+            memory::bytes(bytes),
+            memory::bytes(missing)
+        );
+        let writer = shadow.lifetime.lock().writer.clone();
+        let writer = writer.and_then(|(kernel, stack)| {
+            Some(kernel.upgrade()?.site(stack).with_action("the rest is written"))
+        });
+        let sites = std::iter::once(self.task.site(self.epoch(Use::Read))).chain(writer);
+        let finding = Finding::new(Kind::UnwrittenOutput, message, sites)
+            .with_note("write all of it, clear it first, or copy only what was written");
+        let region = memory.find(addresses[index]).unwrap_or_else(|| Arc::clone(first));
+        let place = format!("the first is {}", place_in(&region, addresses[index] - region.start()));
+        self.checker.report(Finding { memory: Some(place), ..finding }.with_provenance(&region));
     }
 
     fn access(&self, memory: &Memory, buffer: &Buffer, usage: Use) {
         let Some((first, width, rows)) = buffer.footprint() else { return };
-        let (epoch, mut hb, mut race) = (self.epoch(usage), self.hb(), None);
+        let Self { checker, task, .. } = self;
+        let (epoch, mut race) = (self.epoch(usage), None);
         if first.annotations.is_freed() {
             let message =
                 format!("a transfer's {} is inside {} that has been freed", verb(usage), first.noun());
-            self.checker.report(
-                Finding::new(Kind::UseAfterFree, message, [self.task.site(epoch)]).with_provenance(first),
-            );
+            checker
+                .report(Finding::new(Kind::UseAfterFree, message, [task.site(epoch)]).with_provenance(first));
+        } else if let Some(finding) = checker.note_use(first, task, epoch, buffer.origin().0 - first.start())
+        {
+            checker.report(finding);
         }
-        let watermarks = self.checker.timeline().watermarks(&self.task);
-        let rows = rows.take_while(|_| self.checker.is_on(Check::Race));
+        let (watermarks, mut hb) = (
+            checker.timeline().watermarks(task),
+            TaskOrder { transfer: self, order_cache: OrderCache::default() },
+        );
+        let rows = rows.take_while(|_| checker.is_on(Check::Race));
         for (region, offset, bytes) in rows.flat_map(|address| parts(memory, first, address, width)) {
-            let mut shadow = annotations::shadow(&region.annotations).lock();
+            let shadow = annotations::shadow(&region);
+            if self.ending == Ending::InStream {
+                checker.protect_for_transfer(task, &region, offset..offset + bytes, usage != Use::Read);
+            }
+            if usage != Use::Read {
+                let mut read_sets = shadow.read_sets.lock();
+                read_sets.note_writer(epoch.serial());
+                let unordered =
+                    read_sets.select(&watermarks, |serial| !checker.timeline().verdict(serial, task).1);
+                race = race.or_else(|| {
+                    unordered
+                        .iter()
+                        .find_map(|set| Some((Arc::clone(&region), set.first_in(offset, bytes)?, set.epoch)))
+                });
+            }
             for (offset, bytes) in pieces(offset, bytes, History::PAGE_BYTES) {
-                let (history, length) = shadow.page(offset, region.size());
+                let (mut history, length) = shadow.page(offset);
                 history.note_access(epoch.serial(), &watermarks);
                 let cells =
                     history.cells((offset % History::PAGE_BYTES) as usize, bytes as usize, length, false);
@@ -152,37 +202,30 @@ impl CheckedTransfer {
             }
         }
         let Some((region, offset, earlier)) = race else { return };
-        let Some(other) = self.checker.timeline().task_of(earlier.serial()).cloned() else { return };
-        let accesses = [(epoch, &*self.task), (earlier, &*other)];
-        let finding = Race {
-            accesses,
-            space: space_of(&region),
-            lacks_acquire: false,
-            staleness: None,
-            is_volatile: false,
-        }
-        .finding();
-        self.checker
+        let Some(other) = checker.timeline().task_of(earlier.serial()).cloned() else { return };
+        let finding = Race::between([(epoch, task), (earlier, &other)], space_of(&region)).finding();
+        checker
             .report(Finding { memory: Some(place_in(&region, offset)), ..finding }.with_provenance(&region));
     }
+}
 
-    fn free(&self, region: &Region) {
-        let _guard = self.checker.slice_lock.lock();
-        self.task.start();
-        let (epoch, mut hb) = (self.epoch(Use::Write), self.hb());
-        let unordered = annotations::shadow(&region.annotations)
-            .lock()
-            .epochs()
-            .find(|&(_, earlier)| !hb.follows(epoch, earlier));
-        let Some((offset, earlier)) = unordered else { return };
-        let Some(other) = self.checker.timeline().task_of(earlier.serial()).cloned() else { return };
-        let message = format!(
-            "a {} is not ordered before the free of its memory in another stream",
-            verb(earlier.usage())
-        );
-        let finding = Finding::new(Kind::UseAfterFree, message, [other.site(earlier)])
-            .with_note("make the stream that frees wait for an event after the last use");
-        self.checker
-            .report(Finding { memory: Some(place_in(region, offset)), ..finding }.with_provenance(region));
+/// Makes a target as defined as its source, or wholly so if it has none.
+fn copy_definedness(memory: &Memory, target: &Buffer, source: Option<&Buffer>) {
+    let Some((first, width, rows)) = target.footprint() else { return };
+    let mut from = source.and_then(Buffer::footprint);
+    let widest = from.as_ref().map_or(0, |(first, ..)| annotations::shadow(first).defined.widest_store());
+    for address in rows {
+        let runs =
+            from.as_mut().and_then(|(first, _, rows)| Some(undefined_in(memory, first, rows.next()?, width)));
+        for (region, offset, bytes) in parts(memory, first, address, width) {
+            let (defined, skipped) =
+                (&annotations::shadow(&region).defined, region.start() + offset - address);
+            let inside = |at: u64| at.saturating_sub(skipped).min(bytes);
+            defined.note_store(widest);
+            defined.define(offset, bytes);
+            runs.iter().flatten().for_each(|run| {
+                defined.undefine(offset + inside(run.start), inside(run.end) - inside(run.start))
+            });
+        }
     }
 }

@@ -119,6 +119,7 @@ pub fn assemble(kernel: Kernel) -> passes::Result<Program> {
         layout: slots.layout.clone(),
         slots,
         first_blocks: placements.iter().map(|placement| BlockId(placement.first)).collect(),
+        observed: Default::default(),
         compiled: Default::default(),
         ir: kernel,
     })

@@ -15,6 +15,7 @@ use super::identity::{Identity, along};
 use super::local::LocalMemory;
 use super::observe::Observer;
 use super::pending::Pending;
+use super::program::Program;
 use super::schedule::{Budget, Observation, Pause, Scheduler, Stop};
 use super::simd::{Isa, Portable, Simd, x86_builds};
 use super::sync::{Barriers, live_warps};
@@ -42,6 +43,11 @@ pub struct TimeSlice<'a> {
     pub trace_buffer: Option<Box<TraceBuffer>>,
 }
 
+/// An observer follows calls, waits and other blocks' shared memory only in the interpreter.
+pub(super) fn can_compile_observed(program: &Program) -> bool {
+    program.ir.functions.len() == 1 && !program.polls && !program.clustered
+}
+
 #[derive(Default)]
 pub struct Block {
     registers: Buffer,
@@ -54,6 +60,8 @@ pub struct Block {
     signals: Signals,
     turn: usize,
     identity: Identity,
+    /// The order of the warps in each group, if it is observed.
+    order: [u8; GROUP],
     /// How often it has run, if it is traced.
     runs: u64,
 }
@@ -85,7 +93,7 @@ impl Block {
         for (group, first) in self.groups.iter_mut().zip((0..).step_by(GROUP)) {
             group.threads = Mask(std::array::from_fn(|warp| lanes(first + warp)));
             group.everyone.set(&group.threads, |warp, lanes| Warp::new(layout, first + warp, lanes));
-            group.preempted = Default::default();
+            (group.preempted, group.left_at) = Default::default();
             group.histories.clear();
             group.histories.resize(if program.polls { histories } else { 0 }, Default::default());
         }
@@ -129,6 +137,8 @@ impl Block {
         unsafe { scheduler.begin::<Portable>() };
         scheduler.place_at_entry();
         if let Some(observer) = &slice.observer {
+            self.order =
+                std::array::from_fn(|turn| observer.shuffle(identity.index, turn as u64, GROUP as u64) as u8);
             self.turn = observer.shuffle(!identity.index, 0, groups) as usize;
         }
     }
@@ -159,11 +169,10 @@ impl Block {
             events: slice.observer.is_some().then(Vec::new),
             trace_buffer: slice.trace_buffer.as_deref_mut(),
         };
-        let observation = slice.observer.as_deref_mut().map(|observer| {
-            let order = std::array::from_fn(|turn| {
-                observer.shuffle(self.identity.index, turn as u64, GROUP as u64) as u8
-            });
-            Observation { observer, simd: slice.simd, order }
+        let observation = slice.observer.as_deref_mut().map(|observer| Observation {
+            observer,
+            simd: slice.simd,
+            order: self.order,
         });
         Scheduler {
             program: &environment.kernel.program,
@@ -175,7 +184,10 @@ impl Block {
             turn: &mut self.turn,
             waited: false,
             advanced: false,
-            tier: slice.tier.as_deref_mut().filter(|_| observation.is_none()),
+            tier: slice
+                .tier
+                .as_deref_mut()
+                .filter(|_| observation.is_none() || can_compile_observed(&environment.kernel.program)),
             observation,
             identity: &mut self.identity,
         }

@@ -37,7 +37,7 @@ pub struct Cluster {
     running: u32,
     /// The block whose turn is next.
     turn: usize,
-    index: u64,
+    pub index: u64,
     position: Dim3,
     /// A hash of its state, if it last stalled in a time slice that touched no global memory.
     stalled_state: Option<u64>,

@@ -16,12 +16,12 @@ use profile::Profile;
 use record::Recording;
 
 use super::address::RegionCache;
-use super::block::TimeSlice;
+use super::block::{TimeSlice, can_compile_observed};
 use super::cluster::Cluster;
 use super::context::Environment;
 use super::device_runtime::Child;
 use super::heap::Resources;
-use super::observe::Observer;
+use super::observe::{Observer, Observers};
 use super::schedule::{Budget, Pause};
 use super::simd::Simd;
 use crate::fault::{Fault, FaultKind};
@@ -107,10 +107,10 @@ pub struct Grid {
 pub enum Monitor {
     #[default]
     None,
-    /// The kernel was lowered for it. One worker at a time runs the launch.
-    Observer(Mutex<Box<dyn Observer>>),
+    /// The kernel was lowered for them.
+    Observers(Box<dyn Observers>),
     /// The function is told of each region that a time slice has used.
-    Regions(fn(&Region)),
+    Regions(Box<dyn Fn(&Region) + Send + Sync>),
 }
 
 #[derive(Default)]
@@ -228,9 +228,12 @@ impl Grid {
         }
     }
 
-    /// How many workers it can use.
+    /// How many workers it can use now.
     pub fn width(&self) -> u64 {
-        if matches!(self.monitor, Monitor::Observer(_)) { 1 } else { self.environment.clusters.volume() }
+        match &self.monitor {
+            Monitor::Observers(observers) if !observers.is_parallel() => 1,
+            _ => self.environment.clusters.volume(),
+        }
     }
 
     pub fn kernel(&self) -> &Arc<Kernel> {
@@ -261,12 +264,11 @@ impl Grid {
     }
 
     fn monitored_slice(&self, worker: &mut Worker) -> Step {
-        let Monitor::Observer(observer) = &self.monitor else { return self.slice(worker, None) };
-        let Some(mut observer) = observer.try_lock() else { return Step::Idle };
+        let Monitor::Observers(observers) = &self.monitor else { return self.slice(worker, None) };
         let mut step = Step::Idle;
-        observer.slice(&mut |observer| step = self.slice(worker, Some(observer)));
+        observers.slice(&mut |observer| step = self.slice(worker, Some(observer)));
         if let Step::Finished(outcome) = &mut step {
-            outcome.is_fault_reported = observer.finish(outcome.fault.as_mut());
+            outcome.is_fault_reported = observers.finish(outcome.fault.as_mut());
         }
         step
     }
@@ -274,7 +276,10 @@ impl Grid {
     fn slice(&self, worker: &mut Worker, observer: Option<&mut dyn Observer>) -> Step {
         let environment = &self.environment;
         let Worker { simd, tier, spare, activity, .. } = worker;
-        let is_fast = tier.is_some() && observer.is_none() && !environment.kernel.program.polls;
+        let program = &environment.kernel.program;
+        let is_fast = tier.is_some()
+            && !program.polls
+            && (observer.is_none() || self.width() > 1 && can_compile_observed(program));
         let mut slice = TimeSlice {
             environment,
             split_loops: &self.split_loops,
@@ -321,7 +326,7 @@ impl Grid {
         if let Some(tier) = &mut slice.tier {
             tier.end_slice(&environment.kernel, slice.trace_buffer.as_deref_mut());
         }
-        if let Monitor::Regions(tell) = self.monitor {
+        if let Monitor::Regions(tell) = &self.monitor {
             slice.regions.held().for_each(|region| tell(region));
         }
         if let (Some(recording), Some(trace_buffer)) = (self.recording(), slice.trace_buffer.take()) {
@@ -360,7 +365,10 @@ impl Grid {
         loop {
             match block.run(slice, &mut unstarted) {
                 Ok(Pause::Finished) => {}
-                result => return (result.map(|pause| Some((block, pause))), unstarted),
+                result => {
+                    slice.observer.iter_mut().for_each(|observer| observer.suspend_cluster());
+                    return (result.map(|pause| Some((block, pause))), unstarted);
+                }
             }
             if slice.budget.fuel > 0
                 && let Some(index) = unstarted.next()
@@ -377,7 +385,7 @@ impl Grid {
         let environment = &self.environment;
         let suspended = std::mem::take(&mut queue.suspended);
         let fault = queue.fault.take().or_else(|| {
-            let sites = || suspended.front().map(|block| block.sites(environment)).unwrap_or_default();
+            let sites = || suspended.iter().min_by_key(|block| block.index).map(|block| block.sites(environment)).unwrap_or_default();
             cut_short.then(|| {
                 let mut message = "the kernel was stopped before its end".to_owned();
                 if !queue.unclaimed.is_empty() && suspended.len() >= environment.machine.resident_blocks as usize {

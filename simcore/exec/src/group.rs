@@ -232,6 +232,8 @@ pub struct Group {
     pub leader: Option<Mask>,
     /// How many time slices have ended since it started to.
     pub leader_slices: u32,
+    /// For each warp that has left compiled code inside a basic block, how many of that block's instructions it has run.
+    pub left_at: [Option<u32>; GROUP],
 }
 
 impl Group {

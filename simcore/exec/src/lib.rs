@@ -17,6 +17,7 @@ mod count;
 mod device_runtime;
 mod exchange;
 mod fault;
+mod footprint;
 mod grid;
 mod group;
 mod heap;

@@ -9,10 +9,11 @@ use passes::Slot;
 use super::access::{DATA, load_whole, store_whole};
 use super::address::AnyAddressing;
 use super::context::{Context, Flow, Warp};
-use super::program::{Collective, Definition, Handler, Instruction, Wait};
+use super::program::{BasicBlock, Collective, Definition, Exit, Handler, Instruction, Wait};
 use super::schedule::Stop;
 use super::simd::Simd;
 use crate::fault::Fault;
+pub use crate::footprint::{Footprint, Indexes};
 
 /// One register of a warp, of any class.
 pub type Values = [u64; WARP];
@@ -28,11 +29,20 @@ pub struct Placement {
     pub rank: u32,
 }
 
-/// Calls about warps are for the block that was entered last.
-pub trait Observer: Send {
-    /// Runs a time slice. No other observer of the same kind runs meanwhile.
-    fn slice(&mut self, run: &mut dyn FnMut(&mut dyn Observer));
+/// Lends observers to the workers of one launch.
+pub trait Observers: Send + Sync {
+    /// Whether several workers may now run the launch at once.
+    fn is_parallel(&self) -> bool;
 
+    /// Calls `run` for one time slice, unless another worker has the launch to itself.
+    fn slice(&self, run: &mut dyn FnMut(&mut dyn Observer));
+
+    /// The launch has ended. The observers may add to its fault, and return whether they have reported that themselves.
+    fn finish(&self, fault: Option<&mut Fault>) -> bool;
+}
+
+/// Watches one worker. Calls about warps are for the block that was entered last.
+pub trait Observer {
     /// Which of `count` warps, groups or clusters takes the `turn`th turn. `round` tells such choices apart.
     fn shuffle(&self, round: u64, turn: u64, count: u64) -> u64;
 
@@ -41,10 +51,25 @@ pub trait Observer: Send {
 
     fn finish_cluster(&mut self);
 
-    fn basic_block(&mut self, warp: &Warp, block: BlockId);
+    /// The cluster stops before its end, and another worker may resume it.
+    fn suspend_cluster(&mut self);
 
-    /// Must run the step, and return what that gave.
-    fn instruction(&mut self, step: &mut Step<'_, '_>) -> Flow;
+    /// Returns whether the observer follows some of the warp's registers. If not, it is told of no pure operation and no decision.
+    fn basic_block(&mut self, warp: &Warp, block: BlockId) -> bool;
+
+    /// Records a plain access that starts at `start` and is about to run, and returns true, if nothing about it is amiss. Otherwise the
+    /// access comes to [`Self::instruction`]. The observer follows none of the warp's registers.
+    fn passes(&mut self, instruction: &Instruction, warp: &Warp, start: u64, footprint: &Footprint) -> bool;
+
+    /// Returns whether a warp can run in compiled code, where it changes nothing that is observed but by its accesses, its barriers and
+    /// its exits.
+    fn is_quiet(&self, warp: usize) -> bool;
+
+    /// Follows each run of compiled code, and each access that has passed in the interpreter.
+    fn accessed(&mut self);
+
+    /// Must run the step. It returns the step's fault, or else the same as [`Self::basic_block`].
+    fn instruction(&mut self, step: &mut Step<'_, '_>) -> Flow<bool>;
 
     /// A register is about to decide what the lanes do.
     fn decide(&mut self, warp: &Warp, register: Slot, origin: Origin);
@@ -66,9 +91,6 @@ pub trait Observer: Send {
     fn release(&mut self, barrier: Option<usize>, warps: u32, live_warps: u32);
 
     fn exit(&mut self, warp: &Warp);
-
-    /// The launch has ended. The observer may add to its fault, and returns whether it has reported that itself.
-    fn finish(&mut self, fault: Option<&mut Fault>) -> bool;
 }
 
 /// Something that a handler did where no operand shows it. Addresses are generic.
@@ -264,15 +286,8 @@ impl<'s> Step<'s, '_> {
     /// Runs the instruction. One without side effects may be run again.
     #[inline]
     pub fn run(&mut self) -> Flow {
-        let (instruction, warps) = (self.instruction, std::slice::from_ref(&self.warp));
         // SAFETY: `execute` made the step under the contract of a handler.
-        unsafe {
-            match self.simd {
-                Simd::Avx512 => instruction.handler.avx512(instruction, self.context, warps),
-                Simd::Avx2 => instruction.handler.avx2(instruction, self.context, warps),
-                Simd::Portable => instruction.handler.portable(instruction, self.context, warps),
-            }
-        }
+        unsafe { self.instruction.run(self.simd, self.context, &self.warp) }
     }
 
     /// What has been logged since the last call.
@@ -282,30 +297,59 @@ impl<'s> Step<'s, '_> {
     }
 }
 
-/// Has the observer run instructions that have no control flow, for one warp.
+/// Has the observer run a basic block for one warp, up to its exit, but for the first few instructions if compiled code has run those.
 ///
 /// # Safety
 /// It has the contract of [`crate::program::Handler`].
+#[inline]
 pub(crate) unsafe fn execute(
     observer: &mut dyn Observer,
-    instructions: &[Instruction],
+    (id, block, skipped): (BlockId, &BasicBlock, usize),
     context: &mut Context<'_>,
-    warp: &Warp,
+    whole: &Warp,
     simd: Simd,
 ) -> Result<(), Stop> {
-    for instruction in instructions {
-        let mut warp = *warp;
+    let mut follows_registers = observer.basic_block(whole, id);
+    let mut footprint = Footprint::default();
+    for instruction in &block.instructions[skipped..] {
+        let (guarded, mut warp);
+        warp = whole;
         if let Some((predicate, negation)) = instruction.guard {
-            observer.decide(&warp, predicate, instruction.origin);
+            if follows_registers {
+                observer.decide(whole, predicate, instruction.origin);
+            }
             // SAFETY: a guard is a predicate.
-            warp.lanes &= unsafe { context.registers.predicate(predicate, &warp) } ^ negation;
-            if warp.lanes == 0 {
+            let set = unsafe { context.registers.predicate(predicate, whole) };
+            guarded = Warp { lanes: whole.lanes & (set ^ negation), ..*whole };
+            if guarded.lanes == 0 {
                 continue;
             }
+            warp = &guarded;
         }
         context.activity.enter_at(crate::Phase::Interpreted, instruction.origin);
-        let mut step = Step { instruction, definition: &instruction.definition, context, warp, simd };
-        observer.instruction(&mut step).map_err(|trap| (trap, instruction.origin))?;
+        let (definition, stop) = (&*instruction.definition, |trap| (trap, instruction.origin));
+        if !follows_registers && definition.op.is_pure() {
+            // SAFETY: the caller's promise.
+            unsafe { instruction.run(simd, context, warp) }.map_err(stop)?;
+        } else if !follows_registers
+            && matches!(definition.op, Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. })
+            // SAFETY: the caller's promise.
+            && let Some(start) = unsafe { footprint.of_access(simd, instruction, context.registers, warp) }
+            && observer.passes(instruction, warp, start, &footprint)
+        {
+            // SAFETY: the caller's promise.
+            let result = unsafe { instruction.run(simd, context, warp) };
+            observer.accessed();
+            result.map_err(stop)?;
+        } else {
+            let mut step = Step { instruction, definition, context, warp: *warp, simd };
+            follows_registers = observer.instruction(&mut step).map_err(stop)?;
+        }
+    }
+    if let Exit::Branch { predicate: register, .. } | Exit::Switch { selector: register, .. } = block.exit
+        && follows_registers
+    {
+        observer.decide(whole, register, block.origin);
     }
     context.activity.enter(crate::Phase::Scheduling);
     Ok(())

@@ -97,13 +97,14 @@ impl Instruction {
     /// # Safety
     /// The context's registers have its operands, the warp is the block's and has some lane set, and the CPU has `simd`.
     #[inline]
-    pub unsafe fn run(&self, simd: crate::Simd, context: &mut Context<'_>, warp: Warp) -> Flow {
+    pub unsafe fn run(&self, simd: crate::Simd, context: &mut Context<'_>, warp: &Warp) -> Flow {
+        let warps = std::slice::from_ref(warp);
         // SAFETY: the caller's promise.
         unsafe {
             match simd {
-                crate::Simd::Avx512 => self.handler.avx512(self, context, &[warp]),
-                crate::Simd::Avx2 => self.handler.avx2(self, context, &[warp]),
-                crate::Simd::Portable => self.handler.portable(self, context, &[warp]),
+                crate::Simd::Avx512 => self.handler.avx512(self, context, warps),
+                crate::Simd::Avx2 => self.handler.avx2(self, context, warps),
+                crate::Simd::Portable => self.handler.portable(self, context, warps),
             }
         }
     }
@@ -228,6 +229,8 @@ pub struct Program {
     pub ir: ir::Kernel,
     pub slots: Slots,
     pub first_blocks: Vec<BlockId>,
+    /// It is set if an observer watches the program, and says of each block whether that must hear of it from compiled code.
+    pub observed: OnceLock<Box<[bool]>>,
     /// What the second tier keeps with the program.
     pub compiled: OnceLock<Box<dyn Any + Send + Sync>>,
 }

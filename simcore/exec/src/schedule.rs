@@ -27,6 +27,8 @@ const SLICES_TO_SPLIT: u32 = 256;
 /// A warp that runs ahead keeps its turn for this many slices, so that the order does not depend on their length.
 /// The second figure is for a kernel that polls, where the others may be what the warp is waiting for.
 const SLICES_TO_LEAD: [u32; 2] = [64, 2];
+/// An observed instruction takes the interpreter about this many times as long.
+const OBSERVED_COST: u32 = 4;
 /// What dispatching a basic block costs, in warp instructions of fuel.
 const BLOCK_FUEL: i64 = 8;
 
@@ -77,7 +79,6 @@ pub struct Scheduler<'a> {
     /// Whether [`super::context::Signals::advanced`] has been taken while set.
     pub advanced: bool,
     pub observation: Option<Observation<'a>>,
-    /// A block that is observed has none.
     pub tier: Option<&'a mut (dyn Tier + 'static)>,
     pub identity: &'a mut Identity,
 }
@@ -156,9 +157,8 @@ impl Scheduler<'_> {
             loop {
                 // SAFETY: the caller's promise.
                 let (group, running) = unsafe {
-                    if !OBSERVED
-                        && self.tier.is_some()
-                        && let Some(stopped) = self.run_block_compiled::<I>(followers)?
+                    if self.tier.is_some()
+                        && let Some(stopped) = self.run_block_compiled::<I, OBSERVED>(followers)?
                     {
                         stopped
                     } else if let Some(group) = self.next_turn() {
@@ -256,11 +256,16 @@ impl Scheduler<'_> {
         }
         // After a barrier another group may come first, or compiled code may take the whole block.
         let (passed, yields) =
-            (self.barriers.passed, !OBSERVED && (self.tier.is_some() || self.groups.len() > 1));
+            (self.barriers.passed, self.tier.is_some() || !OBSERVED && self.groups.len() > 1);
         while !self.groups[group].runnable.is_empty() && (!yields || self.barriers.passed == passed) {
             let (mut at, lanes) = self.next_lanes::<OBSERVED>(group);
-            if !OBSERVED
-                && self.tier.is_some()
+            let mut skipped = if OBSERVED {
+                self.groups[group].left_at[lanes.warps().trailing_zeros() as usize].take()
+            } else {
+                None
+            };
+            if self.tier.is_some()
+                && skipped.is_none()
                 // SAFETY: as for `run`.
                 && let Some(running) = unsafe { self.run_warp_compiled(group, at, lanes) }?
             {
@@ -286,21 +291,18 @@ impl Scheduler<'_> {
             // The same lanes go on for as long as they stay together and are the lowest.
             loop {
                 let block = &program.blocks[at.index()];
+                if let Some(tier) = &mut self.tier {
+                    tier.profile(
+                        program,
+                        at,
+                        block.weight * warps.len() as u32 * if OBSERVED { OBSERVED_COST } else { 1 },
+                    );
+                }
                 if OBSERVED && let Some(Observation { observer, simd, .. }) = &mut self.observation {
-                    observer.basic_block(&warps[0], at);
+                    let block = (at, block, skipped.take().unwrap_or(0) as usize);
                     // SAFETY: as for `run`.
-                    unsafe {
-                        observe::execute(*observer, &block.instructions, &mut self.context, &warps[0], *simd)?
-                    };
-                    if let Exit::Branch { predicate: register, .. }
-                    | Exit::Switch { selector: register, .. } = block.exit
-                    {
-                        observer.decide(&warps[0], register, block.origin);
-                    }
+                    unsafe { observe::execute(*observer, block, &mut self.context, &warps[0], *simd) }?;
                 } else if !OBSERVED {
-                    if let Some(tier) = &mut self.tier {
-                        tier.profile(program, at, block.weight * warps.len() as u32);
-                    }
                     // SAFETY: as for `run`.
                     unsafe { execute::<I>(&block.instructions, &mut self.context, warps) }?;
                 }
@@ -368,12 +370,16 @@ impl Scheduler<'_> {
                 };
                 if horizon(&self.groups[group].runnable, lanes).is_some_and(|lowest| lowest <= at)
                     || !OBSERVED && program.blocks[at.index()].stagger == boundary
-                    || !OBSERVED && self.may_enter_after(block, at)
+                    || self.may_enter_after(block, at)
                 {
                     self.groups[group].runnable.add(at, lanes);
                     break;
                 }
             }
+        }
+        // An observer sees the same order of warps with a second tier as without.
+        if OBSERVED && !self.groups[group].runnable.is_empty() {
+            *self.turn = group;
         }
         Ok(Mask::default())
     }

@@ -84,7 +84,7 @@ fn warpgroups() -> impl Iterator<Item = Mask> {
     [0x0f, 0xf0].into_iter().map(|warps| lanes_of(warps, 0))
 }
 
-fn wait_at(program: &Program, block: BlockId) -> &Wait {
+pub fn wait_at(program: &Program, block: BlockId) -> &Wait {
     match &program.blocks[block.index()].exit {
         Exit::Wait(wait) => wait,
         _ => unreachable!("lanes park only where they wait"),
@@ -94,7 +94,7 @@ fn wait_at(program: &Program, block: BlockId) -> &Wait {
 impl<'a> Scheduler<'a> {
     /// An operand of a [`Wait`]. The reference must be dropped before a register is written.
     #[inline(always)]
-    fn words(&self, slot: Slot, warp: &Warp) -> &Words {
+    pub(super) fn words(&self, slot: Slot, warp: &Warp) -> &Words {
         // SAFETY: those operands are words of the running program, and warps are the block's.
         unsafe { &*self.context.registers.at(slot, warp).cast() }
     }

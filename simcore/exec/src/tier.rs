@@ -6,7 +6,7 @@
 use ir::BlockId;
 use record::TraceBuffer;
 
-use crate::{Context, Kernel, Program, Stop};
+use crate::{Context, Kernel, Observer, Program, Stop};
 
 /// Where some lanes of a warp are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,15 @@ pub enum Position {
     Before(BlockId),
     /// They have run this block but for its last instruction, at which they wait.
     Waiting(BlockId),
+    /// They are about to run this instruction of the block, which an observer has not let pass.
+    Within(BlockId, u32),
+}
+
+impl Position {
+    pub fn block(self) -> BlockId {
+        let (Self::Before(block) | Self::Waiting(block) | Self::Within(block, _)) = self;
+        block
+    }
 }
 
 /// Why a warp has gone back to the interpreter.
@@ -104,7 +113,16 @@ pub unsafe trait Tier {
     unsafe fn restart(&mut self, context: &mut Context<'_>) -> bool;
 
     /// Runs imported warps one after another, and takes the warp instructions off `fuel`. A warp at a barrier passes it.
-    unsafe fn run(&mut self, order: &Sequence, fuel: &mut i64, context: &mut Context<'_>) -> Interval;
+    unsafe fn run(
+        &mut self,
+        order: &Sequence,
+        fuel: &mut i64,
+        context: &mut Context<'_>,
+        observer: Option<&mut dyn Observer>,
+    ) -> Interval;
+
+    /// Gives the block at whose barrier an imported warp has just arrived, and its live lanes.
+    unsafe fn arrival(&mut self, warp: usize) -> (BlockId, u32);
 
     /// Gives the fault with which a run has just ended.
     fn take_fault(&mut self) -> Stop;

@@ -4,7 +4,7 @@
 
 use exec::{Position, Program};
 use fixedbitset::FixedBitSet;
-use ir::{Barrier, BarrierKind, BlockId, Guard, Inst, Op, Origin, Reg, Scope, Terminator};
+use ir::{Barrier, BarrierKind, BlockId, Completion, Guard, Inst, Op, Origin, Reg, Scope, Space, Terminator};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -44,7 +44,7 @@ pub enum Tier {
     Cold,
 }
 
-/// A basic block, or only the instruction that waits at its end.
+/// A basic block, or only the instruction that waits at its end. In an observed kernel, each access starts a node.
 pub struct Node<'a> {
     pub position: Position,
     pub insts: &'a [Inst],
@@ -75,6 +75,11 @@ impl Node<'_> {
     /// The instruction that waits, if it is such a node.
     pub fn wait(&self) -> Option<&Inst> {
         matches!(self.position, Position::Waiting(_)).then(|| &self.insts[0])
+    }
+
+    /// The position of its first instruction in its basic block.
+    pub fn offset(&self) -> usize {
+        if let Position::Within(_, index) = self.position { index as usize } else { 0 }
     }
 
     /// Whether lanes that come here do nothing but exit.
@@ -125,10 +130,10 @@ impl<'a> Cfg<'a> {
     /// For each node that is left to the interpreter, the instruction or the exit that is the reason.
     pub fn interpreted(&self, program: &Program) -> impl Iterator<Item = Origin> {
         self.nodes.iter().filter(|node| node.tier == Tier::Interpreted).map(|node| {
-            let (Position::Before(block) | Position::Waiting(block)) = node.position;
+            let block = node.position.block();
             node.insts
                 .iter()
-                .find(|inst| !is_compiled(inst))
+                .find(|inst| !is_compiled(program, inst))
                 .map_or(program.blocks[block.index()].origin, |inst| inst.origin)
         })
     }
@@ -208,7 +213,7 @@ impl<'a> Inliner<'a, '_> {
                 insts,
                 exit: Exit::Jump(number + 1),
                 weight,
-                tier: if tier == Tier::Compiled && !insts.iter().all(is_compiled) {
+                tier: if tier == Tier::Compiled && !insts.iter().all(|inst| is_compiled(program, inst)) {
                     Tier::Interpreted
                 } else {
                     tier
@@ -220,7 +225,19 @@ impl<'a> Inliner<'a, '_> {
                 is_convergent: behaviour == Behaviour::Convergent,
             };
             self.nodes.push(node(Position::Before(id), insts, block.weight));
-            self.nodes[number].also_reads.extend(block.terminator.read());
+            if program.observed.get().is_some() && self.nodes[number].tier == Tier::Compiled {
+                let mut start = 0;
+                for (index, _) in insts.iter().enumerate().filter(|(_, inst)| is_watched(inst)) {
+                    let last = self.nodes.len() - 1;
+                    (self.nodes[last].insts, self.nodes[last].exit) =
+                        (&insts[start..index], Exit::Jump(last + 1));
+                    self.nodes.push(node(Position::Within(id, index as u32), &insts[index..], 0));
+                    start = index;
+                }
+            }
+            let body = self.nodes.len() - 1;
+            self.nodes[body].also_reads.extend(block.terminator.read());
+            self.nodes[body].exit = Exit::Jump(body + 1);
             if !wait.is_empty() {
                 self.nodes.push(node(Position::Waiting(id), wait, 0));
             }
@@ -304,9 +321,32 @@ impl<'a> Inliner<'a, '_> {
     }
 }
 
+/// Whether an observer must let an instruction pass before it runs.
+fn is_watched(inst: &Inst) -> bool {
+    matches!(inst.op, Op::Load { access } | Op::Store { access } | Op::Atomic { access, .. } if access.space != Space::Param)
+}
+
+/// Whether an observer needs to hear no more of an operation than compiled code tells it.
+fn is_quiet(op: &Op) -> bool {
+    let effect = op.effect();
+    match *op {
+        _ if effect.orders_warp || effect.completion != Completion::InOrder => false,
+        Op::Load { access } | Op::Store { access } => !access.is_strong(),
+        Op::Atomic { access, .. } => access.space == Space::Shared,
+        Op::Product { .. } | Op::QuadProduct { .. } | Op::DoubleProduct { .. } => effect.reads.is_none(),
+        _ => {
+            op.is_pure()
+                || op.is_counter()
+                || op.waits()
+                || matches!(op, Op::ActiveMask | Op::TransposeMatrix)
+        }
+    }
+}
+
 /// The interpreter keeps the barriers that need its counts, and what prints, so that the order of the lines is the same.
-fn is_compiled(inst: &Inst) -> bool {
+fn is_compiled(program: &Program, inst: &Inst) -> bool {
     match inst.op {
+        op if program.observed.get().is_some() && !is_quiet(&op) => false,
         Op::Barrier { barrier: Barrier { kind, plain, .. } } => plain && kind == BarrierKind::Sync,
         Op::Printf | Op::AssertFail | Op::Runtime { .. } => false,
         _ => inst.src.len() + inst.dst.len() <= MOST_OPERANDS,

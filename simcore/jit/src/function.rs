@@ -142,6 +142,10 @@ pub enum Call {
     Handler(exec::Instruction),
     /// It reports lanes that the switch at the end of this block has no case for.
     NoTarget(BlockId),
+    /// It tells the observer that lanes run this block.
+    Pass(BlockId),
+    /// It asks the observer to let an access pass, and sets [`crate::runtime::Workspace::is_refused`].
+    Watch(Box<crate::observe::Watched>),
 }
 
 #[derive(Default)]

@@ -9,6 +9,7 @@ mod cfg;
 mod count;
 mod function;
 mod graph;
+mod observe;
 mod profile;
 mod rules;
 mod runtime;
@@ -27,7 +28,9 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use exec::{Context, Interval, Kernel, Position, Program, Sequence, SideExit, Simd, Stop, Tier, Warp};
+use exec::{
+    Context, Interval, Kernel, Observer, Position, Program, Sequence, SideExit, Simd, Stop, Tier, Warp,
+};
 use ir::{BlockId, WARP};
 use record::TraceBuffer;
 
@@ -286,7 +289,13 @@ unsafe impl Tier for Jit {
         true
     }
 
-    unsafe fn run(&mut self, order: &Sequence, fuel: &mut i64, context: &mut Context<'_>) -> Interval {
+    unsafe fn run(
+        &mut self,
+        order: &Sequence,
+        fuel: &mut i64,
+        context: &mut Context<'_>,
+        observer: Option<&mut dyn Observer>,
+    ) -> Interval {
         let version = self
             .running
             .as_ref()
@@ -300,6 +309,7 @@ unsafe impl Tier for Jit {
         }
         let mut environment = Environment {
             context,
+            observer: observer.map(|observer| observer as _),
             version,
             simd: self.simd,
             filled: &mut self.filled,
@@ -336,6 +346,24 @@ unsafe impl Tier for Jit {
                 as u8,
             why,
         )
+    }
+
+    unsafe fn arrival(&mut self, warp: usize) -> (BlockId, u32) {
+        let version = self
+            .running
+            .as_ref()
+            .and_then(|running| running.version.as_deref())
+            .expect("a warp has been imported");
+        let frame = frame(&mut self.frames, version, warp);
+        // SAFETY: the warp is imported, and a mask is a scalar.
+        unsafe {
+            let point = &version.function.points[(*frame).point as usize];
+            let Reason::Barrier { at, .. } = point.reason else {
+                unreachable!("the warp has arrived at a barrier")
+            };
+            let home = |lanes: function::Variable| version.function.homes[lanes.0 as usize].offset as usize;
+            (at, point.lanes[0].1.map_or(u32::MAX, |lanes| frame.byte_add(home(lanes)).cast::<u32>().read()))
+        }
     }
 
     fn take_fault(&mut self) -> Stop {

@@ -94,7 +94,9 @@ pub struct Workspace {
     pub priority: u64,
     /// How much of `events` is in use.
     pub event_bytes: u64,
-    _padding: [u64; 5],
+    /// It is not zero if an observer has not let the last access pass.
+    pub is_refused: u64,
+    _padding: [u64; 4],
     /// Each lane's distance from the pointer of an access.
     pub offsets: [u32; WARP],
     /// The elements that are about to be scattered.
@@ -112,11 +114,13 @@ pub struct Workspace {
     pub events: [Event; EVENTS],
     pub counters: [u64; COUNTERS],
     pub cached_accesses: [CachedAccess; CACHED_ACCESSES],
+    pub footprint: exec::observe::Footprint,
 }
 
 /// What compiled code is running for.
 pub struct Environment<'a, 'c> {
     pub context: &'a mut Context<'c>,
+    pub observer: Option<&'a mut dyn exec::Observer>,
     pub version: &'a Version,
     pub simd: Simd,
     /// The sites whose records are not empty.
@@ -340,7 +344,8 @@ pub unsafe extern "C" fn call_out(
     // SAFETY: it is set for the whole of a run.
     let environment = unsafe { &mut *workspace.environment };
     workspace.log_events(environment);
-    let Environment { context, version, simd, fault, .. } = environment;
+    let Environment { context, observer, version, simd, fault, .. } = environment;
+    workspace.is_refused = 0;
     if lanes == 0 {
         return true;
     }
@@ -353,11 +358,23 @@ pub unsafe extern "C" fn call_out(
             );
             context.activity.enter_at(Phase::CalledOut, instruction.origin);
             // SAFETY: its slots are in the workspace, and the code was compiled for this CPU.
-            let result = unsafe { instruction.run(*simd, context, warp) };
+            let result = unsafe { instruction.run(*simd, context, &warp) };
             (context.registers, workspace.polled) = (registers, context.signals.polled);
             context.activity.enter(Phase::Compiled);
             frame.find_local_memory(context);
             (result, instruction.origin)
+        }
+        Call::Pass(block) => {
+            observer.as_mut().map(|observer| observer.basic_block(&warp, *block));
+            return true;
+        }
+        Call::Watch(watched) => {
+            // SAFETY: the caller's promise, and the code was compiled for this CPU.
+            let passes = observer
+                .as_mut()
+                .is_some_and(|observer| unsafe { watched.passes(workspace, &warp, *simd, *observer) });
+            workspace.is_refused = u64::from(!passes);
+            return true;
         }
         Call::NoTarget(block) => {
             let block = &context.environment.kernel.program.blocks[block.index()];

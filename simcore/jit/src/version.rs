@@ -123,7 +123,7 @@ fn evaluate(operation: Pure, sources: &[[u64; WARP]], context: &mut Context<'_>)
         for (index, (values, ty)) in sources.iter().zip(types).enumerate() {
             (0..WARP).for_each(|lane| registers.set_bits(slot(index), ty.class(), &warp, lane, values[lane]));
         }
-        let done = instruction.run(Simd::Portable, context, warp);
+        let done = instruction.run(Simd::Portable, context, &warp);
         debug_assert!(done.is_ok(), "a pure operation cannot fault");
         context.registers = own;
         std::array::from_fn(|lane| registers.get_bits(slot(sources.len()), result.class(), &warp, lane))

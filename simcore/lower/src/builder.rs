@@ -31,6 +31,8 @@ pub struct Builder<'f, 'k> {
     pub frame_top: u32,
     /// The frame's variables, which are noted only for an observer.
     pub layout: FrameLayout,
+    /// Where the variables are in the array that holds them all, if they have been moved apart.
+    pub depot: Option<Vec<std::ops::Range<u32>>>,
     pub carry: Reg,
     /// The last block that was given a probe for a trace.
     pub probed_block: Option<BlockId>,
@@ -39,9 +41,14 @@ pub struct Builder<'f, 'k> {
 }
 
 pub fn build(kernel: &mut Lowering<'_>, symbol: SymbolId) -> Result<Function> {
-    let function = kernel.parse_function(symbol)?;
+    let mut function = kernel.parse_function(symbol)?;
     kernel.image.units[symbol.unit as usize].verify_function(&function, kernel.image.symbol(symbol))?;
-    let mut builder = Builder::new(kernel, symbol, function.kind == FunctionKind::Entry);
+    let depot = function
+        .body
+        .as_mut()
+        .filter(|_| kernel.observed.is_some())
+        .and_then(|body| crate::depot::spread(body));
+    let mut builder = Builder { depot, ..Builder::new(kernel, symbol, function.kind == FunctionKind::Entry) };
     let Some(body) = &function.body else {
         let message = format!("`{}` is declared and never defined", function.name);
         return Err(builder.error(LoadErrorKind::Invalid, message));
@@ -84,6 +91,7 @@ impl<'f, 'k> Builder<'f, 'k> {
             frame_base: base,
             frame_top: 0,
             layout: FrameLayout::default(),
+            depot: None,
             carry,
             probed_block: None,
             parked_block: None,
@@ -321,7 +329,7 @@ impl<'f, 'k> Builder<'f, 'k> {
                 });
                 let has_redzones = !is_call_parameter && self.scopes.is_in_outermost_body();
                 let pointer = if has_redzones {
-                    self.reserve_with_redzones(shape.bytes, align)?
+                    self.reserve_with_redzones(variable.name, shape.bytes, align)?
                 } else {
                     self.reserve(shape.bytes, align)?
                 };

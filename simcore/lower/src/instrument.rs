@@ -46,7 +46,7 @@ impl Builder<'_, '_> {
     }
 
     /// Takes room in the frame for a `.local` variable of the function's outermost scope.
-    pub fn reserve_with_redzones(&mut self, bytes: u64, align: u32) -> Result<Pointer> {
+    pub fn reserve_with_redzones(&mut self, name: &str, bytes: u64, align: u32) -> Result<Pointer> {
         if self.kernel.observed.is_none() {
             return self.reserve(bytes, align);
         }
@@ -55,8 +55,14 @@ impl Builder<'_, '_> {
         let pointer = self.reserve(bytes, align)?;
         let variable = pointer.offset as u32..self.frame_top;
         self.reserve(LOCAL_REDZONES[1].into(), 1)?;
-        self.layout.gaps.extend([before..variable.start, variable.end..self.frame_top]);
-        self.layout.variables.push(variable);
+        let parts = self.depot.take_if(|_| name.starts_with(crate::depot::NAME));
+        let mut end = before;
+        for part in parts.iter().flatten().cloned().chain(parts.is_none().then_some(0..bytes as u32)) {
+            let part = variable.start + part.start..variable.start + part.end;
+            self.layout.gaps.push(std::mem::replace(&mut end, part.end)..part.start);
+            self.layout.variables.push(part);
+        }
+        self.layout.gaps.push(end..self.frame_top);
         Ok(pointer)
     }
 

@@ -10,6 +10,7 @@ mod builtins;
 mod convention;
 mod coverage;
 mod decoder;
+mod depot;
 mod error;
 mod flow;
 mod image;

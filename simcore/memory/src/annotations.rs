@@ -27,6 +27,8 @@ pub struct Annotations {
     provenance: OnceLock<Arc<Provenance>>,
     /// The shadow belongs to the backing, so the mappings of one physical memory share the outer cell.
     shadow: OnceLock<Arc<OnceLock<Box<dyn Shadow>>>>,
+    /// The length of the physical memory that a mapping shows all or the start of.
+    physical_bytes: OnceLock<u64>,
     is_freed: AtomicBool,
 }
 
@@ -49,15 +51,17 @@ impl Annotations {
         self.is_freed.load(Relaxed)
     }
 
-    /// Returns the shadow memory, which is made at the first call. All calls must name one type.
-    pub fn shadow<S: Shadow + Default>(&self) -> &S {
-        let shadow: &dyn Any =
-            &**self.shadow.get_or_init(Arc::default).get_or_init(|| Box::new(S::default()));
+    /// Returns the shadow memory. The first call has `make` make it for `bytes`, or for all of a mapping's physical memory. All calls
+    /// must name one type.
+    pub fn shadow<S: Shadow>(&self, bytes: u64, make: impl FnOnce(u64) -> S) -> &S {
+        let make = || Box::new(make(self.physical_bytes.get().copied().unwrap_or(bytes))) as _;
+        let shadow: &dyn Any = &**self.shadow.get_or_init(Arc::default).get_or_init(make);
         shadow.downcast_ref().expect("a process has one kind of shadow memory")
     }
 
-    pub(crate) fn share_with(&self, physical: &Self) {
+    pub(crate) fn share_with(&self, physical: &Self, bytes: u64) {
         _ = self.shadow.set(Arc::clone(physical.shadow.get_or_init(Arc::default)));
+        _ = self.physical_bytes.set(bytes);
     }
 
     fn existing_shadow(&self) -> Option<&dyn Shadow> {

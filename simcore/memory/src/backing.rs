@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::mapping::Mirror;
+use super::view::View;
 use super::{Shared, junk};
 
 const CACHE_LINE: usize = 64;
@@ -25,6 +26,7 @@ enum Source {
     Borrowed { is_writable: bool },
     Mirrored { _mirror: Arc<Mirror> },
     Imported { _pages: Box<Shared> },
+    Viewed { _view: View },
 }
 
 // SAFETY: a backing only hands out its raw pointer, and may be released from any thread.
@@ -80,6 +82,14 @@ impl Backing {
 
     pub(super) fn imported(pages: Shared) -> Self {
         Self { pointer: pages.pointer(), source: Source::Imported { _pages: Box::new(pages) } }
+    }
+
+    pub(super) fn viewed(view: View) -> Self {
+        Self { pointer: view.backing(), source: Source::Viewed { _view: view } }
+    }
+
+    pub(super) fn is_viewed(&self) -> bool {
+        matches!(self.source, Source::Viewed { .. })
     }
 
     pub(super) fn is_imported(&self) -> bool {

@@ -14,6 +14,7 @@ mod rights;
 mod shared;
 #[cfg(test)]
 mod tests;
+mod view;
 mod zone;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -33,13 +34,14 @@ use region::Extent;
 pub use region::{Kind, Owner, Pin, Region};
 pub use rights::{Access, AccessibleRange, Accessor, Rights};
 pub use shared::{IpcHandle, Metadata, Purpose, Shared};
+pub use view::has_host_views;
 use zone::Zone;
 
 /// The ranges are fixed so that addresses repeat from run to run. They lie between AddressSanitizer's shadow
 /// and its heap.
 const RESERVABLE_RANGE: Range<u64> = 0x1800_0000_0000..0x2000_0000_0000;
 const DEVICE_RANGE: Range<u64> = 0x2000_0000_0000..0x3000_0000_0000;
-const HOST_VISIBLE_RANGE: Range<u64> = 0x3000_0000_0000..0x4000_0000_0000;
+pub const HOST_VISIBLE_RANGE: Range<u64> = 0x3000_0000_0000..0x4000_0000_0000;
 
 /// The start of the device's range is left to the windows of the other state spaces. Constant memory lies in one of them.
 pub const WINDOWS: Range<u64> = DEVICE_RANGE.start..DEVICE_RANGE.start + (16 << 32);
@@ -157,6 +159,8 @@ impl Table {
 pub struct Memory {
     table: RwLock<Table>,
     capacity: u64,
+    /// Whether managed and pinned memory get a view for the host that can be protected.
+    has_views: bool,
 }
 
 impl Memory {
@@ -178,7 +182,12 @@ impl Memory {
             recorder: None,
             set_aside: BTreeMap::new(),
         };
-        Self { table: RwLock::new(table), capacity }
+        Self { table: RwLock::new(table), capacity, has_views: false }
+    }
+
+    /// Chooses whether [`Region::set_host_access`] is to work on managed and pinned memory.
+    pub fn with_host_views(self, has_views: bool) -> Self {
+        Self { has_views, ..self }
     }
 
     /// Sets the listener that puts allocations into a trace.
@@ -248,8 +257,12 @@ impl Memory {
         let (start, backing) = if kind.is_host_visible() {
             let page = page_size();
             let wanted = table.place(kind, padded_size.checked_next_multiple_of(page)?, align.max(page))?;
-            let backing = Backing::host_visible(wanted, padded_size, align)?;
-            (backing.pointer() as u64, backing)
+            if let Some(view) = self.has_views.then(|| view::View::new(wanted, padded_size)).flatten() {
+                (wanted, Backing::viewed(view))
+            } else {
+                let backing = Backing::host_visible(wanted, padded_size, align)?;
+                (backing.pointer() as u64, backing)
+            }
         } else {
             let used = table.used.get(&owner.device).copied().unwrap_or(0);
             if padded_size > self.capacity - used {

@@ -204,7 +204,7 @@ impl Memory {
         let (extent, owner) = (Extent { start, size, kind: Kind::Mapped }, Owner { device, context: 0 });
         let region =
             table.insert(extent, size, owner, Some(Arc::default()), Backing::mirrored(mirror, start));
-        region.annotations.share_with(&physical.annotations);
+        region.annotations.share_with(&physical.annotations, physical.pages.length());
         Ok(())
     }
 

@@ -83,9 +83,7 @@ impl Context {
 
     /// Tells the checks that the host knows this work to be done.
     pub(super) fn host_synchronized(&self, order: Option<&StreamClock>) {
-        if let Some((checker, order)) = self.scheduler.checker().zip(order) {
-            checker.timeline().host_synchronized(order);
-        }
+        order.inspect(|order| self.scheduler.host_synchronized(order));
     }
 
     /// Waits for the work now in the context's streams.

@@ -2,6 +2,7 @@
 
 mod context;
 mod host_memory;
+mod patience;
 mod queue;
 mod sampler;
 mod scheduler;

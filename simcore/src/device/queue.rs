@@ -57,8 +57,8 @@ pub(super) enum Work {
         run: Arc<QueuedLaunch>,
         /// The workers for which the grid has nothing more.
         finished_workers: Vec<usize>,
-        /// Whether every worker that the grid can use has been woken.
-        workers_woken: bool,
+        /// How many workers have been woken for it.
+        workers_woken: usize,
     },
     /// A copy or the like, for one worker.
     Device(Task),
@@ -66,8 +66,8 @@ pub(super) enum Work {
     Steps(Steps),
     /// The program's own code, which may block, so it never runs on a worker.
     Host(Task),
-    /// A task that some thread is running.
-    Taken,
+    /// A task that some thread is running. It `ends` by itself unless it is the program's code, or decides as it goes.
+    Taken { ends: bool },
 }
 
 struct Entry {
@@ -99,9 +99,9 @@ impl Queue {
                 run.started.get_or_init(Instant::now);
                 Job::Step(Arc::clone(run))
             }
-            work @ (Work::Device(_) | Work::Steps(_)) => match std::mem::replace(work, Work::Taken) {
+            work @ (Work::Device(_) | Work::Steps(_)) => match work.take() {
                 Work::Steps(steps) => Job::Steps(steps),
-                mut task => Job::Task(task.take_task()?),
+                task => Job::Task(task.into_task()?),
             },
             _ => return None,
         };
@@ -215,15 +215,31 @@ impl Queues {
 
     pub fn take_host_task(&mut self) -> Option<(Arc<Stream>, Task)> {
         self.by_stream.values_mut().find_map(|queue| {
-            let task = queue.ready().filter(|work| matches!(work, Work::Host(_)))?.take_task()?;
+            let task = queue.ready().filter(|work| matches!(work, Work::Host(_)))?.take().into_task()?;
             Some((Arc::clone(&queue.stream), task))
         })
     }
 }
 
 impl Work {
-    fn take_task(&mut self) -> Option<Task> {
-        match std::mem::replace(self, Self::Taken) {
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::Taken { ends: matches!(self, Self::Device(_)) })
+    }
+
+    /// Returns whether it will end whatever the host does.
+    pub fn ends_by_itself(&self) -> bool {
+        match self {
+            Self::Kernel { run, .. } => {
+                !run.kernel.program.polls || run.task.as_ref().is_some_and(|task| !task.may_wait())
+            }
+            Self::Mark(_) | Self::Device(_) => true,
+            Self::Steps(_) | Self::Host(_) => false,
+            Self::Taken { ends } => *ends,
+        }
+    }
+
+    fn into_task(self) -> Option<Task> {
+        match self {
             Self::Device(task) | Self::Host(task) => Some(task),
             _ => None,
         }

@@ -8,14 +8,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use check::Checker;
+use check::{Check, Checker, StreamClock};
 use exec::{FaultKind, Outcome, Simd, Step, Worker};
 use jit::{Engine, Jit};
 use launch::Dim3;
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use record::Recorder;
 
+use super::patience::{self, Patience};
 use super::queue::{Job, Marker, QueuedLaunch, Queues, Work};
 use super::{Context, Next, Sampler, Stream, StreamError, StreamKind};
 use crate::module::Kernel;
@@ -30,6 +31,8 @@ const NAP: Duration = Duration::from_micros(100);
 const THREADS_WORTH_SHARING: u64 = 2048;
 /// A stream this full blocks its caller until it is half empty, as a GPU's does, so that memory stays bounded.
 const STREAM_DEPTH: u64 = 8192;
+/// A kernel may wait for the host by plain loads, so no caller is held for longer than this.
+const LONGEST_RUN: Duration = Duration::from_secs(10);
 /// How long cancelled work gets to stop.
 const CANCEL_GRACE: Duration = Duration::from_secs(1);
 /// With less address space than this left, a worker only interprets, since a heap that ran out would end the process.
@@ -59,6 +62,8 @@ pub struct LaunchReport<'a> {
     pub kernel: &'a Kernel,
     pub grid: Dim3,
     pub block: Dim3,
+    /// It is there under `--check`.
+    pub task: Option<&'a check::Task>,
     /// This is `None` if the engine panicked. Only the fault that ends the context is kept: the others follow from it.
     pub outcome: Option<Outcome>,
 }
@@ -83,6 +88,8 @@ pub struct Scheduler {
     device_work: Condvar,
     host_work: Condvar,
     progress: Condvar,
+    /// The budgets for holding threads until their work has run, and until other threads have.
+    patience: [Patience; 2],
     pub(super) streams: AtomicU64,
     pub(super) launches: AtomicU64,
 }
@@ -97,6 +104,7 @@ impl Scheduler {
             device_work: Condvar::new(),
             host_work: Condvar::new(),
             progress: Condvar::new(),
+            patience: Default::default(),
             streams: AtomicU64::new(0),
             launches: AtomicU64::new(0),
         })
@@ -148,7 +156,39 @@ impl Scheduler {
         {
             self.wait(&Marker { count: count - STREAM_DEPTH / 2, ..marker.clone() }, None);
         }
+        if stream.kind != StreamKind::Internal
+            && self.config.checker.is_some()
+            && crate::memory::has_host_views()
+        {
+            self.let_run(&marker);
+        }
         Ok(marker)
+    }
+
+    /// Holds the caller until its work has run, and so has protected the pages that it uses, unless it may be waiting for the host.
+    fn let_run(&self, marker: &Marker) {
+        let give_up = Instant::now() + LONGEST_RUN;
+        let is_done = || self.wait(marker, Some(Instant::now() + patience::PERIOD));
+        let moves = || self.state.lock().queues.ready().any(|work| work.ends_by_itself());
+        while !marker.is_reached() && Instant::now() < give_up {
+            if moves() {
+                is_done();
+            } else if !self.patience[0].hold(|| is_done() || moves()) {
+                return;
+            }
+        }
+    }
+
+    /// Tells the checks that the host knows this work to be done.
+    pub(super) fn host_synchronized(&self, order: &StreamClock) {
+        let Some(checker) = self.checker() else { return };
+        if checker.is_on(Check::Race) && checker.timeline().is_news_to_host(order) {
+            let state = self.state.lock();
+            let own_threads = state.workers + usize::from(state.has_host_thread);
+            drop(state);
+            self.patience[1].let_others_run(own_threads);
+        }
+        checker.host_synchronized(order);
     }
 
     /// Returns all that new work in `stream` would wait for.
@@ -202,8 +242,8 @@ impl Scheduler {
             match work {
                 Work::Kernel { run, workers_woken, .. } if run.started.get().is_none() => {
                     let threads = run.grid_size.volume().saturating_mul(run.block_size.volume());
-                    *workers_woken = threads >= THREADS_WORTH_SHARING;
-                    wanted += if *workers_woken { self.workers_for(run) } else { 1 };
+                    *workers_woken = if threads >= THREADS_WORTH_SHARING { self.workers_for(run) } else { 1 };
+                    wanted += *workers_woken;
                 }
                 Work::Device(_) | Work::Steps(_) => wanted += 1,
                 Work::Host(_) => _ = self.host_work.notify_one(),
@@ -361,6 +401,7 @@ impl Scheduler {
             kernel: &run.kernel,
             grid: run.grid_size,
             block: run.block_size,
+            task: run.task.as_deref(),
             outcome,
         });
         SliceResult::Ended(children)
@@ -381,9 +422,11 @@ impl Scheduler {
         };
         match result {
             SliceResult::Leave => finished_workers.push(index),
-            SliceResult::Again if !*workers_woken => {
-                *workers_woken = true;
-                self.wake_workers(state, self.workers_for(run).saturating_sub(1));
+            SliceResult::Again if *workers_woken < self.workers_for(run) => {
+                // A checked launch turns workers away until it has passed its start.
+                finished_workers.clear();
+                *workers_woken = self.workers_for(run);
+                self.wake_workers(state, self.workers_for(run) - 1);
             }
             SliceResult::Again => {}
             SliceResult::Ended(children) if children.is_empty() => return true,
@@ -439,14 +482,17 @@ fn spin_until(condition: impl Fn() -> bool) -> bool {
     true
 }
 
-/// Starts a thread that blocks all signals, so that the program's handlers run only on its own threads.
+/// Starts a thread that blocks signals from outside, so that the program's handlers run only on its own threads.
 fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<(), StreamError> {
     // The threads need some of the address space for their heaps too, where a failure would end the process.
     if !crate::memory::can_map(STACK_BYTES as u64 + (2 << 20)) {
         return Err(StreamError::NoThread);
     }
     let builder = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
-    let own = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the arguments are valid");
+    // A host function may use memory that the checks have protected.
+    let mut blocked = SigSet::all();
+    [Signal::SIGSEGV, Signal::SIGTRAP].into_iter().for_each(|signal| blocked.remove(signal));
+    let own = blocked.thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the arguments are valid");
     let spawned = builder.spawn(body);
     own.thread_set_mask().expect("the arguments are valid");
     spawned.map(drop).map_err(|_| StreamError::NoThread)

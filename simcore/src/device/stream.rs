@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use check::{Checker, StreamClock};
+use check::{Checker, Ending, StreamClock};
 use exec::{Child, FaultKind, Grid};
 use launch::{Launch, StreamInfo, StreamKind};
 use memory::Region;
@@ -181,7 +181,7 @@ impl Stream {
         refusal.inspect(|error| grid.refuse(&error.to_string()));
         let run =
             QueuedLaunch { number, grid_size, block_size, grid, kernel, started: OnceLock::new(), task };
-        Work::Kernel { run: Arc::new(run), finished_workers: Vec::new(), workers_woken: false }
+        Work::Kernel { run: Arc::new(run), finished_workers: Vec::new(), workers_woken: 0 }
     }
 
     pub(super) fn child_work(&self, child: Child, parent: &QueuedLaunch) -> Work {
@@ -199,12 +199,25 @@ impl Stream {
                 let kernel = kernel.downcast().expect("a module gives out its own kernels");
                 return self.kernel_work(kernel, launch, resident_blocks, parent);
             }
-            Child::Copy { to, from, bytes } => {
-                buffer(to, bytes).zip(buffer(from, bytes)).map(|(to, from)| self.copy_work(to, from, parent))
+            Child::Copy { to, from, bytes } => buffer(to, bytes)
+                .zip(buffer(from, bytes))
+                .map(|(to, from)| self.copy_work(to, from, parent, Ending::InStream)),
+            Child::Fill { to, value, bytes } => {
+                buffer(to, bytes).map(|to| self.fill_work(to, value, parent, Ending::InStream))
             }
-            Child::Fill { to, value, bytes } => buffer(to, bytes).map(|to| self.fill_work(to, value, parent)),
         };
         transfer.map_or(Work::Mark(None), |work| Work::Device(Box::new(|_| work())))
+    }
+
+    /// Tells the checks that a new region may be used only after this point in the stream.
+    pub fn allocated(&self, region: &Region) {
+        self.checker().inspect(|checker| checker.allocated_in(self.info(), region));
+    }
+
+    /// Tells the checks that a graph's region, which keeps its address from launch to launch, is allocated at this point.
+    pub fn reallocate(self: &Arc<Self>, region: Arc<Region>) -> Result<(), StreamError> {
+        let check = self.checker().map(|checker| checker.plan_allocation(self.info(), region));
+        check.map_or(Ok(()), |check| self.run_on_device(move |_| check()))
     }
 
     /// Queues the release of a region, which must come after every access to it.
@@ -235,8 +248,7 @@ impl Stream {
     ) -> Result<(), StreamError> {
         // The checks cannot see what such a task waits for, or what it queues.
         let checker = self.checker().cloned();
-        let assume_ordered =
-            move || _ = checker.as_ref().inspect(|checker| checker.timeline().assume_started_ordered());
+        let assume_ordered = move || _ = checker.as_ref().inspect(|checker| checker.assume_started_ordered());
         let steps = move |fault| {
             assume_ordered();
             let next = steps(fault);

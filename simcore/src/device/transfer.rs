@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use check::CheckedTransfer;
+use check::{CheckedTransfer, Ending};
 use memory::Memory;
 use record::TracedTask;
 use trace::event;
@@ -33,9 +33,21 @@ enum Timing {
     Blocking,
     /// The transfer is over when the call returns, but only because the program may reuse its memory then.
     Borrowing,
+    /// The transfer is over when the call returns, but the program may rely only on that of the earlier work.
+    Staging,
     Queued,
     /// The host cannot see when it happens, so it may as well happen at once.
     Unobservable,
+}
+
+impl Timing {
+    fn ending(&self) -> Ending {
+        match self {
+            Self::Blocking => Ending::InCall,
+            Self::Staging => Ending::AfterStaging,
+            Self::Borrowing | Self::Queued | Self::Unobservable => Ending::InStream,
+        }
+    }
 }
 
 impl Stream {
@@ -52,6 +64,8 @@ impl Stream {
             Timing::Queued
         } else if target.is_device_only() && source.is_device_only() {
             Timing::Unobservable
+        } else if completion == Completion::Synchronous && source.is_pageable() && target.is_device_only() {
+            Timing::Staging
         } else if completion == Completion::Synchronous || target.is_pageable() {
             Timing::Blocking
         } else if !source.is_pageable() {
@@ -62,7 +76,7 @@ impl Stream {
         } else {
             Timing::Borrowing
         };
-        self.transfer(timing, bytes, self.copy_work(target, source, None))
+        self.transfer(timing, bytes, |ending| self.copy_work(target, source, None, ending))
     }
 
     /// Sets each element of a buffer to `value`.
@@ -78,12 +92,16 @@ impl Stream {
             Completion::Asynchronous if !target.is_pageable() => Timing::Queued,
             _ => Timing::Blocking,
         };
-        self.transfer(timing, target.shape().bytes(), self.fill_work(target, value, None))
+        self.transfer(timing, target.shape().bytes(), |ending| self.fill_work(target, value, None, ending))
     }
 
-    fn plan_check(&self, parent: Option<&QueuedLaunch>) -> Option<(CheckedTransfer, Arc<Memory>)> {
+    fn plan_check(
+        &self,
+        parent: Option<&QueuedLaunch>,
+        ending: Ending,
+    ) -> Option<(CheckedTransfer, Arc<Memory>)> {
         Some((
-            self.checker()?.plan_transfer(self.info(), parent.and_then(|run| run.task.as_deref())),
+            self.checker()?.plan_transfer(self.info(), parent.and_then(|run| run.task.as_deref()), ending),
             Arc::clone(&self.context.resources.memory),
         ))
     }
@@ -93,8 +111,9 @@ impl Stream {
         target: Buffer,
         source: Buffer,
         parent: Option<&QueuedLaunch>,
+        ending: Ending,
     ) -> Transfer {
-        let check = self.plan_check(parent);
+        let check = self.plan_check(parent, ending);
         let traced = self.traced(parent, |_| {
             Some(event::Work::Copy {
                 to: record::side(&target),
@@ -113,8 +132,9 @@ impl Stream {
         target: Buffer,
         value: T,
         parent: Option<&QueuedLaunch>,
+        ending: Ending,
     ) -> Transfer {
-        let check = self.plan_check(parent);
+        let check = self.plan_check(parent, ending);
         let traced = self.traced(parent, |_| {
             Some(event::Work::Fill { to: record::side(&target), bytes: target.shape().bytes() })
         });
@@ -129,11 +149,19 @@ impl Stream {
         self.context.scheduler.pending_before(self).is_empty()
     }
 
-    fn transfer(self: &Arc<Self>, timing: Timing, bytes: u64, work: Transfer) -> Result<(), StreamError> {
+    fn transfer(
+        self: &Arc<Self>,
+        timing: Timing,
+        bytes: u64,
+        plan: impl FnOnce(Ending) -> Transfer,
+    ) -> Result<(), StreamError> {
         let scheduler = &self.context.scheduler;
-        let seen = matches!(timing, Timing::Blocking).then(|| self.order_after(None)).flatten();
+        let earlier = matches!(timing, Timing::Staging).then(|| self.order_after(None));
+        let work = plan(timing.ending());
+        let seen =
+            earlier.or_else(|| matches!(timing, Timing::Blocking).then(|| self.order_after(None))).flatten();
         match timing {
-            Timing::Blocking | Timing::Borrowing => {
+            Timing::Blocking | Timing::Borrowing | Timing::Staging => {
                 _ = scheduler.wait_all(&scheduler.pending_before(self), None)
             }
             Timing::Unobservable if bytes <= SMALL_BYTES && self.is_clear() => {}

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{RTLD_DEFAULT, RTLD_LAZY, RTLD_NEXT, RTLD_NOLOAD};
 
-use crate::{Compiler, Function, starts_with};
+use crate::{Call, Function, starts_with};
 
 type Lookup = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -46,7 +46,7 @@ unsafe extern "C" fn choose(handle: *mut c_void, name: *const c_char) -> *const 
     unsafe {
         match handle {
             RTLD_NEXT => real_dlsym() as _,
-            _ if Compiler::of(name).is_some() => find_wrapped as _,
+            _ if Call::of(name).is_some() => find_wrapped as _,
             RTLD_DEFAULT => real_dlsym() as _,
             _ if starts_with(name, b"cufft") || starts_with(name, b"__cufft") => find_stand_in as _,
             _ => real_dlsym() as _,
@@ -76,7 +76,7 @@ unsafe extern "C" fn find_wrapped(
             let own = if handle == RTLD_DEFAULT { among_dependencies(caller, name) } else { None };
             real = own.unwrap_or_else(|| real_dlsym()(RTLD_NEXT, name));
         }
-        Compiler::of(name).filter(|_| !real.is_null()).map_or(real, |compiler| wrapper(compiler, real))
+        Call::of(name).filter(|_| !real.is_null()).map_or(real, |call| wrapper(call, real))
     }
 }
 
@@ -121,20 +121,20 @@ unsafe fn among_dependencies(caller: *const c_void, name: *const c_char) -> Opti
 /// The function that the code at `caller` would have called, were this library not preloaded.
 ///
 /// # Safety
-/// `name` must be a C string that names a function of `compiler`.
-pub unsafe fn linked(compiler: Compiler, name: *const c_char, caller: *const c_void) -> Function {
+/// `name` must be a C string that names the function of `call`.
+pub unsafe fn linked(call: Call, name: *const c_char, caller: *const c_void) -> Function {
     // SAFETY: the names are C strings, and what has this name has this type.
     unsafe {
         let found = among_dependencies(caller, name)
             .or_else(|| Some(real_dlsym()(RTLD_NEXT, name)).filter(|found| !found.is_null()))
             // A tail call leaves no trace of its library.
-            .or_else(|| compiler.libraries().iter().find_map(|library| in_loaded(library.as_ptr(), name)));
+            .or_else(|| call.libraries().iter().find_map(|library| in_loaded(library.as_ptr(), name)));
         found.map_or(missing as Function, |found| transmute::<*mut c_void, Function>(found))
     }
 }
 
 /// Stands in for a function whose library is not loaded. It returns 1, which is an error for both libraries.
-extern "C" fn missing(_: *mut c_void, _: c_int, _: *const *const c_char) -> c_int {
+extern "C" fn missing(_: usize, _: usize, _: usize, _: usize, _: usize, _: usize) -> c_int {
     eprintln!("cuda-sim: error: the program called NVRTC or nvJitLink, and that library is not loaded");
     1
 }
@@ -142,18 +142,20 @@ extern "C" fn missing(_: *mut c_void, _: c_int, _: *const *const c_char) -> c_in
 /// A process may hold several copies of a library, and a C function has no closure: each real function takes a
 /// slot, which has a wrapper of its own.
 const SLOTS: usize = 32;
-static REALS: [[AtomicPtr<c_void>; SLOTS]; 2] = [const { [const { AtomicPtr::new(null_mut()) }; SLOTS] }; 2];
+static REALS: [[AtomicPtr<c_void>; SLOTS]; 3] = [const { [const { AtomicPtr::new(null_mut()) }; SLOTS] }; 3];
 
-unsafe extern "C" fn wrapped<const IS_NVRTC: bool, const SLOT: usize>(
-    subject: *mut c_void,
-    count: c_int,
-    options: *const *const c_char,
+unsafe extern "C" fn wrapped<const CALL: usize, const SLOT: usize>(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
 ) -> c_int {
-    let compiler = if IS_NVRTC { Compiler::Nvrtc } else { Compiler::NvJitLink };
+    let call = [Call::Compile, Call::Link, Call::Create][CALL];
     // SAFETY: the slot was filled before this function was handed out, and the arguments are the program's own.
     unsafe {
-        let real = transmute::<*mut c_void, Function>(REALS[compiler as usize][SLOT].load(Relaxed));
-        compiler.call(real, subject, count, options)
+        call.make(transmute::<*mut c_void, Function>(REALS[CALL][SLOT].load(Relaxed)), [a, b, c, d, e, f])
     }
 }
 
@@ -161,18 +163,15 @@ unsafe extern "C" fn wrapped<const IS_NVRTC: bool, const SLOT: usize>(
 ///
 /// # Safety
 /// `real` must be that function, since the wrapper calls it.
-unsafe fn wrapper(compiler: Compiler, real: *mut c_void) -> *mut c_void {
+unsafe fn wrapper(call: Call, real: *mut c_void) -> *mut c_void {
     macro_rules! wrappers {
-        ($($slot:literal)*) => { [[$(wrapped::<true, $slot>),*], [$(wrapped::<false, $slot>),*]] };
+        ($($slot:literal)*) => { [[$(wrapped::<0, $slot>),*], [$(wrapped::<1, $slot>),*], [$(wrapped::<2, $slot>),*]] };
     }
-    static WRAPPERS: [[Function; SLOTS]; 2] =
+    static WRAPPERS: [[Function; SLOTS]; 3] =
         wrappers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
     let claim = |slot: &AtomicPtr<c_void>| {
         slot.compare_exchange(null_mut(), real, Relaxed, Relaxed).err().is_none_or(|other| other == real)
     };
     // With no slot left, a cubin lacks its PTX, and loading it says so.
-    REALS[compiler as usize]
-        .iter()
-        .position(claim)
-        .map_or(real, |slot| WRAPPERS[compiler as usize][slot] as _)
+    REALS[call as usize].iter().position(claim).map_or(real, |slot| WRAPPERS[call as usize][slot] as _)
 }

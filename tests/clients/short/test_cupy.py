@@ -40,3 +40,30 @@ def test_its_prebuilt_kernels_run_on_every_gpu(outside, gpu):
     test = f"{__file__}::test_reductions_scans_and_sorts"
     run = outside("cuda-sim", "run", "--gpu", gpu, "--", "python", "-m", "pytest", "-p", "no:cacheprovider", test)
     assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_an_overrun_is_found_with_its_python_and_its_kernel_lines(outside):
+    program = """
+        import cupy
+        fill = cupy.RawKernel('\\nextern "C" __global__ void fill(int *x) { x[threadIdx.x] = 1; }', "fill")
+        def größe():
+            return cupy.empty(100, "i")
+        fill((1,), (101,), (größe(),))
+    """
+    result = outside("cuda-sim", "run", "--check", "python", "app.py", files={"app.py": program})
+    assert result.returncode == 66, result.stderr
+    assert "past the end of a 400-byte allocation" in result.stderr
+    assert ":2  in fill, block" in result.stderr and "x[threadIdx.x] = 1;" in result.stderr
+    assert "app.py:5: fill((1,), (101,)" in result.stderr
+    assert "in größe at " in result.stderr and "app.py:4: return cupy.empty" in result.stderr
+
+
+def test_arrays_and_graphs_are_silent_under_check(outside):
+    result = outside("cuda-sim", "run", "--check", "python", "-m", "pytest", __file__, "-k", "sorts or captured")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_environments_own_sitecustomize_still_runs(outside):
+    files = {"sitecustomize.py": "print('mine')"}
+    result = outside("cuda-sim", "run", "--check", "python", "-c", "", files=files, PYTHONPATH=".")
+    assert result.stdout == "mine\n"

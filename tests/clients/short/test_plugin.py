@@ -6,7 +6,6 @@ SUITE = '''
     import subprocess, sys, cupy, pytest
 
     fill = cupy.RawKernel('extern "C" __global__ void fill(int *x) { x[threadIdx.x] = 1; }', "fill")
-    cupy.cuda.set_allocator(None)
     KEPT = []
 
     def launch(threads):

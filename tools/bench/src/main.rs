@@ -125,7 +125,7 @@ fn main() -> Result<()> {
     } else if let Some(parts) = &bench.options.operations {
         return bench.operations(parts);
     } else if bench.options.check {
-        return bench.compare("checked", &[("CUDA_SIM_CHECK", "1")]);
+        return bench.checks();
     } else if bench.options.trace {
         bench.compare("counters", &[(TRACE, "")])?;
         return bench.compare("rows", &[(TRACE, ""), DETAIL]);
@@ -205,6 +205,41 @@ impl Bench {
             print_mean(set, &rows);
         }
         Ok(())
+    }
+
+    /// Times all four checks beside a default run and PoCL's unchecked one, and on two threads.
+    fn checks(&self) -> Result<()> {
+        let Options { no_peers, runs, rounds, .. } = self.options;
+        println!(
+            "{:<16}{:>12}{:>10}{:>9}{:>10}{:>9}{:>10}{:>9}",
+            "one thread", "checked ms", "on two", "gain", "plain ms", "/ plain", "PoCL ms", "/ PoCL"
+        );
+        self.each_kernel(|kernel| {
+            let checked = |threads| {
+                let mut command = simulator(&self.library, kernel, threads, runs)?;
+                timing(
+                    command
+                        .env("CUDA_SIM_CHECK", "1")
+                        .env("CUDA_SIM_SUPPRESS", concat!(env!("CARGO_MANIFEST_DIR"), "/races.toml")),
+                )
+            };
+            let mut times = vec![f64::INFINITY; 3 + usize::from(kernel.has_peers() && !no_peers)];
+            for _ in 0..rounds {
+                for (column, best) in times.iter_mut().enumerate() {
+                    *best = best.min(match column {
+                        0 => self.seconds("the simulator", checked(1)?)?,
+                        1 => checked(2)?.wall,
+                        2 => self.seconds(
+                            "the simulator",
+                            timing(&mut simulator(&self.library, kernel, 1, runs)?)?,
+                        )?,
+                        _ => self.peer(&PEERS[0], kernel)?,
+                    });
+                }
+            }
+            print_times(kernel.name, &times);
+            Ok(times)
+        })
     }
 
     /// Times this build with some variables and without them, by turns.

@@ -10,8 +10,8 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result};
 use options::Options;
 
-use crate::frameworks;
 use crate::links::{DRIVER_NAMES, driver_folder, link, loader_can_read};
+use crate::{frameworks, python};
 
 pub type Variables = BTreeMap<String, OsString>;
 
@@ -46,6 +46,11 @@ pub fn complete(mut variables: Variables, options: &Options) -> Result<Variables
     let library = find_library(&program)?;
     let folder = driver_folder(&library, &program)?;
     frameworks::arrange(&mut variables, options, folder.parent().unwrap_or(&folder), &folder);
+    if frameworks::needs_bounds(options) {
+        let hooks = python::install(folder.parent().unwrap_or(&folder))
+            .context("cannot write the hooks for Python")?;
+        add(&mut variables, "PYTHONPATH", hooks.as_os_str(), Place::First);
+    }
     // With no `PATH`, programs are looked for in the system's folders.
     if lookup(&variables, "PATH").is_some() {
         add(&mut variables, "PATH", folder.as_os_str(), Place::First);

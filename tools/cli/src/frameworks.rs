@@ -49,12 +49,31 @@ pub fn arrange(variables: &mut Variables, options: &Options, root: &Path, driver
         variables.insert("NVCC_APPEND_FLAGS".into(), flags);
     }
 
-    // Tensors that are cut from one large allocation have no bounds, and reuse what others wrote.
-    const NO_CACHING: &str = "PYTORCH_NO_CUDA_MEMORY_CACHING";
-    let needs_bounds = options.checks.has(Check::Mem) || options.checks.has(Check::Init);
-    if needs_bounds && lookup(variables, NO_CACHING).is_none() {
-        variables.insert(NO_CACHING.into(), "1".into());
+    variables.insert("CUDA_SIM_NVRTC_SOURCES".into(), root.join("sources").into());
+
+    // With this back end each tensor is an allocation of its own, which is freed in the order of its streams.
+    let names = ["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"];
+    let (name, mut settings) = names
+        .into_iter()
+        .find_map(|name| Some((name, lookup(variables, name)?)))
+        .unwrap_or((names[0], "".into()));
+    if needs_bounds(options)
+        && !settings.to_string_lossy().contains("backend")
+        && lookup(variables, "PYTORCH_NO_CUDA_MEMORY_CACHING").is_none()
+    {
+        settings.push(if settings.is_empty() {
+            "backend:cudaMallocAsync"
+        } else {
+            ",backend:cudaMallocAsync"
+        });
+        variables.insert(name.into(), settings);
     }
+}
+
+/// Returns whether frameworks must give up their pools. Arrays that are cut from one large allocation have no bounds, and reuse what
+/// others wrote.
+pub fn needs_bounds(options: &Options) -> bool {
+    options.checks.has(Check::Mem) || options.checks.has(Check::Init)
 }
 
 /// Finds the `ptxas` of conda-forge's Triton, which does not find it itself for the default GPU.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::smi;
+use crate::{sanitizer, smi};
 
 /// Clients open the driver by either name.
 pub const DRIVER_NAMES: [&str; 2] = ["libcuda.so.1", "libcuda.so"];
@@ -49,7 +49,9 @@ fn link_in(root: &Path, library: &Path, program: &Path, user: u32) -> Result<Pat
     for name in NVML_NAMES {
         link(&library.with_file_name(NVML), &folder, name)?;
     }
-    link(program, &folder, smi::NAME)?;
+    for name in [smi::NAME, sanitizer::NAME] {
+        link(program, &folder, name)?;
+    }
     Ok(folder)
 }
 

@@ -5,9 +5,11 @@ mod environment;
 mod frameworks;
 mod inspect;
 mod links;
+mod python;
 mod replay;
 mod results;
 mod run;
+mod sanitizer;
 mod signals;
 mod smi;
 mod traces;
@@ -15,7 +17,7 @@ mod words;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -151,12 +153,17 @@ fn execute(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    if std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with(smi::NAME)) {
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let result = if program.ends_with(smi::NAME) {
         return smi::main();
-    }
-    let matches = command().get_matches();
-    let (name, matches) = matches.subcommand().expect("a subcommand is required");
-    execute(name, matches).unwrap_or_else(|error| {
+    } else if program.ends_with(sanitizer::NAME) {
+        sanitizer::main()
+    } else {
+        let matches = command().get_matches();
+        let (name, matches) = matches.subcommand().expect("a subcommand is required");
+        execute(name, matches)
+    };
+    result.unwrap_or_else(|error| {
         let mut kinds = error.chain().filter_map(|cause| Some(cause.downcast_ref::<io::Error>()?.kind()));
         if !kinds.any(|kind| kind == ErrorKind::BrokenPipe) {
             eprintln!("cuda-sim: error: {error:#}");

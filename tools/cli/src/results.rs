@@ -21,6 +21,12 @@ pub fn redirect(command: &mut Command, folder: &Path, options: &Options) {
     }
 }
 
+pub struct Collected {
+    pub findings: FindingSet,
+    /// Whether a process has initialised CUDA with a check on.
+    pub has_used_cuda: bool,
+}
+
 /// Gives the findings of all processes. `outer` is the folder of a run that this one is part of, and `problem` says why
 /// the run fails other than by its findings.
 pub fn collect(
@@ -28,16 +34,19 @@ pub fn collect(
     outer: Option<&Path>,
     options: &Options,
     problem: Option<String>,
-) -> Result<FindingSet> {
+    is_quiet: bool,
+) -> Result<Collected> {
     let mut findings = FindingSet::gather(folder).context("cannot read the findings")?;
     findings.problem = problem;
+    let has_used_cuda = !findings.checks.is_empty();
     findings.checks = findings.checks.union(options.checks);
-    findings.summary().inspect(|summary| eprintln!("cuda-sim: {summary}"));
+    findings.summary().filter(|_| !is_quiet).inspect(|summary| eprintln!("cuda-sim: {summary}"));
     outer.map(|outer| findings.save(&FindingSet::reserve(outer)?)).transpose()?;
     for report in &options.reports {
         report.write(&findings).with_context(|| format!("cannot write {:?}", report.path))?;
     }
-    let Some(path) = &options.coverage else { return Ok(findings) };
+    let collected = Collected { findings, has_used_cuda };
+    let Some(path) = &options.coverage else { return Ok(collected) };
     let coverage = LineCoverage::gather(folder).context("cannot read the coverage")?;
     match outer.filter(|&outer| path.parent() == Some(outer)) {
         Some(outer) => coverage.save(&LineCoverage::reserve(outer)?),
@@ -47,5 +56,5 @@ pub fn collect(
         }
     }
     .with_context(|| format!("cannot write {path:?}"))?;
-    Ok(findings)
+    Ok(collected)
 }

@@ -41,7 +41,7 @@ pub fn allocate_from(address: Out<u64>, size: u64, pool: Handle<Pool>, stream: H
         if capture::capture(&stream, || node().map(Operation::Allocate))? {
             return Ok(captured);
         }
-        memory::allocate_from(pool, &stream.context, size)
+        memory::allocate_from(pool, &stream, size)
     })
 }
 
@@ -52,7 +52,7 @@ pub fn free(address: u64, stream: Handle<Stream>) -> Result {
     }
     let queue = stream.direct()?;
     if let Some(allocation) = allocation::take_live(address) {
-        return Ok(queue.run_on_device(move |_| drop(allocation))?);
+        return Ok(queue.free(allocation.region(), move || drop(allocation))?);
     }
     let fits =
         |allocation: &Allocation| allocation.pool.is_some() || allocation.region.kind() == Kind::Device;

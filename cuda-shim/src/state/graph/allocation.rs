@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use simcore::memory::Rights;
+use simcore::device as sim;
+use simcore::memory::{Region, Rights};
 
 use crate::driver::driver_with;
 use crate::error::{Error, Result, require};
@@ -42,6 +43,7 @@ impl GraphAllocation {
         let device = properties.plain_device()?;
         require(size > 0)?;
         let memory = InternalMemory::new(device, size, Some(rights))?;
+        crate::check::checker().inspect(|checker| checker.reserved(&memory.region));
         let graphs = Mutex::new((0, Vec::new()));
         let allocation = Arc::new(Self { memory, size, properties, device, graphs });
         ALLOCATIONS.lock().known.insert(allocation.address(), Arc::downgrade(&allocation));
@@ -50,6 +52,10 @@ impl GraphAllocation {
 
     pub fn address(&self) -> u64 {
         self.memory.address()
+    }
+
+    pub fn region(&self) -> Arc<Region> {
+        Arc::clone(&self.memory.region)
     }
 
     pub fn size(&self) -> u64 {
@@ -68,10 +74,11 @@ impl GraphAllocation {
             !freeing.contains(owner) && !freeing.contains(&graph) && (*owner != graph || freeing.is_empty()),
         )?;
         freeing.push(graph);
+        crate::check::checker().inspect(|checker| checker.freeing(&self.memory.region));
         Ok(())
     }
 
-    pub fn begin(self: &Arc<Self>) -> Result {
+    pub fn begin(self: &Arc<Self>, stream: &Arc<sim::Stream>) -> Result {
         let mut allocations = ALLOCATIONS.lock();
         require(allocations.live.insert(self.address(), Arc::clone(self)).is_none())?;
         let usage = allocations.usage.entry(self.device).or_default();
@@ -79,11 +86,13 @@ impl GraphAllocation {
         for peak in [USED_HIGH, RESERVED, RESERVED_HIGH] {
             usage[peak] = usage[peak].max(usage[USED]);
         }
-        Ok(())
+        drop(allocations);
+        Ok(stream.reallocate(self.region())?)
     }
 
-    pub fn end(&self) -> Result {
-        take_live(self.address()).map(drop).ok_or(Error::INVALID_VALUE)
+    pub fn end(&self, stream: &Arc<sim::Stream>) -> Result {
+        take_live(self.address()).ok_or(Error::INVALID_VALUE)?;
+        crate::check::checker().map_or(Ok(()), |_| Ok(stream.free(self.region(), || {})?))
     }
 }
 

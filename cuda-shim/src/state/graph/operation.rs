@@ -136,8 +136,8 @@ impl Operation {
             Self::Host(call) => call.enqueue(stream),
             Self::Wait(event) => event.get()?.wait_in(stream),
             Self::Record(event) => event.get()?.record_in(stream),
-            Self::Allocate(allocation) => allocation.begin(),
-            Self::Free(allocation) => allocation.end(),
+            Self::Allocate(allocation) => allocation.begin(stream),
+            Self::Free(allocation) => allocation.end(stream),
             Self::Memory(batch) => batch.enqueue(stream),
             Self::Empty | Self::Child(_) | Self::Conditional(_) => Ok(()),
         }

@@ -44,6 +44,12 @@ impl Epoch {
         }
     }
 
+    /// Gives a block and a time to an epoch that has neither.
+    #[inline(always)]
+    pub fn at(self, serial: u64, time: u32) -> Self {
+        Self { who: self.who | serial << 24, time, ..self }
+    }
+
     #[inline(always)]
     pub fn by(self, thread: u32) -> Self {
         Self { who: self.who | u64::from(thread) << 14, ..self }
@@ -68,6 +74,11 @@ impl Epoch {
     #[inline(always)]
     pub fn thread(self) -> u32 {
         (self.who >> 14) as u32 % 1024
+    }
+
+    /// Returns whether the epoch says which thread made the access. Those of read sets do not.
+    pub fn has_thread(self) -> bool {
+        self.time != 0
     }
 
     #[inline(always)]

@@ -10,9 +10,8 @@ use crate::shadow::Shadow;
 pub struct FastPath<'a> {
     /// Each lane's address is inside the memory, and is a multiple of `bytes`.
     pub addresses: &'a Values,
-    /// The address of the shadow's first byte, and how many it has.
+    /// The address of the shadow's first byte.
     pub base: u64,
-    pub length: u64,
     pub bytes: u64,
     /// The epoch of the access by the warp's first lane.
     pub epoch: Epoch,
@@ -83,7 +82,7 @@ impl History {
         offset: usize,
         bytes: usize,
         length: usize,
-        fast_path: &FastPath<'_>,
+        (epoch, watermarks): (Epoch, &Watermarks),
     ) -> bool {
         let shift = bytes.trailing_zeros();
         if self.granularity == Granularity::Transfers && (self.cells == 0 || self.shift >= shift) {
@@ -93,26 +92,53 @@ impl History {
             return false;
         }
         let cell = offset >> shift;
-        if !WRITES
-            && self
-                .get(READS, cell)
-                .is_some_and(|read| !fast_path.watermarks.surely_follows(fast_path.epoch, read))
-        {
+        if !WRITES && self.get(READS, cell).is_some_and(|read| !watermarks.surely_follows(epoch, read)) {
             self.slot(READS + 1, cell);
         }
-        self.planes_for::<WRITES>()
-            .is_some_and(|mut planes| planes.record::<WRITES>(cell, fast_path.epoch, &fast_path.watermarks))
+        self.planes_for::<WRITES>().is_some_and(|mut planes| planes.record::<WRITES>(cell, epoch, watermarks))
+    }
+}
+
+/// Records the weak accesses of a whole warp to `bytes` adjacent bytes of global memory, at an offset that is a multiple of that, or
+/// returns false.
+#[inline(always)]
+pub fn record_coalesced(
+    shadow: &Shadow,
+    offset: u64,
+    bytes: u64,
+    epoch: Epoch,
+    watermarks: &Watermarks,
+) -> bool {
+    let ((mut history, length), within) = (shadow.page(offset), (offset % History::PAGE_BYTES) as usize);
+    history.note_access(epoch.serial(), watermarks);
+    if epoch.usage() == Use::Read {
+        history.record_warp::<false>(within, bytes as usize, length, (epoch, watermarks))
+    } else {
+        history.record_warp::<true>(within, bytes as usize, length, (epoch, watermarks))
     }
 }
 
 impl FastPath<'_> {
     /// Records the accesses that it can, and returns the lanes that need the full rules.
     #[inline]
-    pub fn run(&self, shadow: &mut Shadow, lanes: u32) -> u32 {
+    pub fn run(&self, shadow: &Shadow, lanes: u32) -> u32 {
         if self.epoch.usage() == Use::Read {
             self.record_lanes::<false>(shadow, lanes)
         } else {
             self.record_lanes::<true>(shadow, lanes)
+        }
+    }
+
+    /// Takes back the writes of some lanes that [`Self::run`] has recorded.
+    #[cold]
+    pub fn withdraw(&self, shadow: &Shadow, lanes: u32) {
+        for offset in ir::bits(lanes).map(|lane| self.addresses[lane] - self.base) {
+            let (mut history, length) = shadow.page(offset);
+            for cell in
+                history.cells((offset % History::PAGE_BYTES) as usize, self.bytes as usize, length, true)
+            {
+                *history.slot(WEAK_WRITE, cell) = Epoch::default();
+            }
         }
     }
 
@@ -129,7 +155,7 @@ impl FastPath<'_> {
     }
 
     #[inline(never)]
-    fn record_lanes<const WRITES: bool>(&self, shadow: &mut Shadow, mut lanes: u32) -> u32 {
+    fn record_lanes<const WRITES: bool>(&self, shadow: &Shadow, mut lanes: u32) -> u32 {
         let &Self { addresses, base, epoch, watermarks, .. } = self;
         let offset_of = |lanes: u32| addresses[lanes.trailing_zeros() as usize % WARP] - base;
         let (bytes, watermarks, mut left) = (self.bytes as usize, &watermarks, 0);
@@ -138,9 +164,11 @@ impl FastPath<'_> {
             let first = offset_of(lanes);
             let (page, within) =
                 (first - first % History::PAGE_BYTES, (first % History::PAGE_BYTES) as usize);
-            let (history, length) = shadow.page(first, self.length);
+            let (mut history, length) = shadow.page(first);
             history.note_access(self.epoch.serial(), watermarks);
-            if is_coalesced && history.record_warp::<WRITES>(within, bytes * WARP, length, self) {
+            if is_coalesced
+                && history.record_warp::<WRITES>(within, bytes * WARP, length, (epoch, watermarks))
+            {
                 return 0;
             }
             // Memory that was registered need not start at a multiple of the access's size.

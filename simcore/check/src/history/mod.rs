@@ -9,7 +9,7 @@ mod epoch;
 mod fast_path;
 
 pub use epoch::{Agent, Epoch, Watermarks};
-pub use fast_path::FastPath;
+pub use fast_path::{FastPath, record_coalesced};
 use ir::{Use, WARP};
 
 /// The happens-before relation, as the thread or transfer that makes an access sees it.
@@ -167,9 +167,12 @@ impl History {
         self.planes[plane].resize(self.cells, Epoch::default());
     }
 
-    pub fn epochs(&self) -> impl Iterator<Item = (u64, Epoch)> {
-        let cells = self.planes.iter().flat_map(|plane| (0..).zip(plane));
-        cells.map(|(cell, &epoch)| (cell << self.shift, epoch))
+    /// Yields the accesses that the byte at an offset remembers.
+    pub fn epochs_at(&self, offset: usize) -> impl Iterator<Item = Epoch> {
+        let lane =
+            if self.granularity == Granularity::Warps { ((offset * WARP) >> self.shift) % WARP } else { 0 };
+        (0..self.planes.len())
+            .filter_map(move |plane| Some(self.get(plane, offset >> self.shift)?.by(lane as u32)))
     }
 
     #[inline(always)]

@@ -1,15 +1,14 @@
 //! Takes each load, store and atomic of a warp through the checks, before it runs.
 
-use std::ops::Range;
-
 use exec::observe::{Step, Values};
 use exec::{Flow, Warp};
-use ir::{AtomicOperation, MemoryOrder, Op, Origin, ThreadScope, Use, WARP, WINDOW_BYTES, bits, is_local};
+use ir::{AtomicOperation, MemoryOrder, Op, Origin, ThreadScope, Use, WINDOW_BYTES, bits, is_local};
 
 use super::bounds::{Area, BadAccess, Lookup};
 use super::happens_before::Change;
 use super::taint::Tainted;
 use super::undefined::{Place, Purpose};
+use super::workers::stripe_of;
 use super::{LaunchChecker, lanes_where};
 use crate::history::Agent;
 use crate::volatile::Role;
@@ -68,46 +67,36 @@ fn among(addresses: &Values, lanes: u32, fits: impl Fn(u64) -> bool) -> u32 {
     lanes_where(|lane| fits(addresses[lane])) & lanes
 }
 
-/// Returns a range that holds the accesses of all the lanes, if they are aligned and not far apart.
-#[inline(always)]
-fn span(addresses: &Values, lanes: u32, bytes: u64) -> Option<Range<u64>> {
-    const REACH: u64 = 1 << 30;
-    let (first, mut addresses) = (addresses[lanes.trailing_zeros() as usize % WARP], *addresses);
-    bits(!lanes).for_each(|lane| addresses[lane] = first);
-    let origin = first.checked_sub(REACH)? & !(bytes - 1);
-    let offsets = addresses.map(|address| address.wrapping_sub(origin));
-    if offsets.iter().fold(0, |bits, offset| bits | offset) & (!(2 * REACH - 1) | (bytes - 1)) != 0 {
-        return None;
-    }
-    let bounds = offsets
-        .iter()
-        .fold((i32::MAX, 0), |(low, high), &offset| (low.min(offset as i32), high.max(offset as i32)));
-    Some(origin + bounds.0 as u64..origin + bounds.1 as u64 + bytes)
-}
-
 /// Returns whether the step is an atomic with this operation.
 fn does(step: &Step<'_, '_>, operation: AtomicOperation) -> bool {
     matches!(step.op(), Op::Atomic { update, .. } if update.operation == operation)
 }
 
 impl LaunchChecker {
-    pub(super) fn access(&mut self, step: &mut Step<'_, '_>) -> Flow {
-        let (warp, access, origin, addresses) = (step.warp(), step.access(), step.origin(), step.addresses());
-        self.require_defined(&warp, step.slot(0), origin, Purpose::Address);
+    fn access_info(&self, step: &Step<'_, '_>) -> AccessInfo {
+        let (access, origin) = (step.access(), step.origin());
         let usage = step.effect().use_of(access.space).expect("an access uses its own space");
-        let reads = !step.results().is_empty() || usage == Use::Atomic && access.order.acquires;
-        let (bytes, MemoryOrder { scope, releases, .. }) = (access.size() as u64, access.order);
-        let compares = does(step, AtomicOperation::Cas);
-        let info = AccessInfo {
+        let MemoryOrder { scope, releases, acquires, .. } = access.order;
+        AccessInfo {
             scope,
-            reads,
+            reads: !step.results().is_empty() || usage == Use::Atomic && acquires,
             releases,
-            compares,
+            compares: does(step, AtomicOperation::Cas),
             is_plain: true,
             is_read_only: access.read_only,
             role: (scope != ThreadScope::Weak).then(|| self.grid.checked.role_of(origin)).flatten(),
-            ..AccessInfo::new(origin, bytes, usage)
-        };
+            ..AccessInfo::new(origin, access.size() as u64, usage)
+        }
+    }
+
+    pub(super) fn access(&mut self, step: &mut Step<'_, '_>) -> Flow {
+        let (warp, access, addresses, info) =
+            (step.warp(), step.access(), step.addresses(), self.access_info(step));
+        let AccessInfo { origin, bytes, usage, scope, .. } = info;
+        self.require_defined(&warp, step.slot(0), origin, Purpose::Address);
+        if self.is_parallel && usage != Use::Read && access.space.window().is_none() {
+            self.hold_stripes(bits(warp.lanes).fold(0, |stripes, lane| stripes | stripe_of(addresses[lane])));
+        }
         let (mut left, mut results) = (warp.lanes, Vec::new());
         while let Some(first) = bits(left).next() {
             let (address, mut lanes) = (addresses[first], 1 << first);
@@ -121,15 +110,10 @@ impl LaunchChecker {
                         self.report_misaligned(&alone, info.bad_access(address), &area)
                     }
                     Lookup::In(area) if area.holds(address, bytes) => {
-                        let span = span(&addresses, left, bytes)
-                            .filter(|span| area.holds(span.start, span.end - span.start));
-                        let fits = |address| area.holds(address, bytes) && address.is_multiple_of(bytes);
-                        lanes = self.state(&warp).calls.alike(if span.is_some() {
-                            left
-                        } else {
-                            among(&addresses, left, fits)
-                        });
+                        let fits = |address| area.holds(address, bytes) && address & (bytes - 1) == 0;
+                        lanes = self.state(&warp).calls.alike(among(&addresses, left, fits));
                         let warp = Warp { lanes, ..warp };
+                        self.will_access(&warp, &area, &addresses, info);
                         self.check_races(
                             &warp,
                             &area,
@@ -137,17 +121,11 @@ impl LaunchChecker {
                             info,
                             &mut Change::ByValue { step, addresses: &addresses },
                         );
+                        self.follow_locks(step, &warp, &area, &addresses, info);
                         if scope != ThreadScope::Weak {
                             self.communicate(&warp, &area, &addresses, info, access.order);
                         }
-                        let is_defined = |span: Range<u64>| {
-                            area.shadow.lock().seems_defined(span.start - area.base..span.end - area.base)
-                        };
-                        if !span.is_some_and(is_defined)
-                            || usage != Use::Read && self.has_tainted_source(step)
-                        {
-                            self.follow_definedness(step, lanes, &area, &addresses, &mut results);
-                        }
+                        self.follow_definedness(step, lanes, &area, &addresses, &mut results);
                     }
                     Lookup::In(area) => self.report_outside(&alone, info.bad_access(address), Some(&area)),
                     Lookup::Nowhere => self.report_outside(&alone, info.bad_access(address), None),
@@ -160,7 +138,9 @@ impl LaunchChecker {
             left &= !lanes;
         }
         self.assign_results(step, &results);
-        step.run()
+        let result = step.run();
+        self.hold_stripes(0);
+        result
     }
 
     /// Checks an access to local memory by lanes that all have one address.
@@ -200,7 +180,10 @@ impl LaunchChecker {
     ) {
         let (warp, bytes, place) = (step.warp(), step.access().size() as u64, Place::In(area));
         let is_tainted = !matches!(step.op(), Op::Load { .. }) && self.has_tainted_source(step);
-        let mut shadow = area.shadow.lock();
+        let shadow = &area.shadow.defined;
+        if !matches!(step.op(), Op::Load { .. }) {
+            shadow.note_store(step.access().element);
+        }
         if shadow.is_all_defined() && !is_tainted {
             return;
         }
@@ -208,7 +191,7 @@ impl LaunchChecker {
             let (address, offset) = (addresses[lane], addresses[lane] - area.base);
             let undefined = shadow.undefined(offset, bytes);
             if undefined != 0 && !matches!(step.op(), Op::Load { .. }) {
-                shadow.set_undefined(offset, bytes, 0);
+                shadow.define(offset, bytes);
             }
             if undefined != 0 && !step.results().is_empty() {
                 self.load_undefined(step, lane, place, address, undefined, results);
@@ -220,12 +203,9 @@ impl LaunchChecker {
                 let (alone, first) =
                     (Warp { lanes: 1 << lane, ..warp }, address + u64::from(undefined.trailing_zeros()));
                 let old = (undefined != 0).then(|| self.byte_at(&alone, step.origin(), place, first));
-                parking_lot::MutexGuard::unlocked(&mut shadow, || {
-                    self.update_undefined(step, lane, area, address, old)
-                });
+                self.update_undefined(step, lane, area, address, old);
             }
         }
-        drop(shadow);
         if is_tainted && matches!(step.op(), Op::Store { .. }) {
             self.store_undefined(step, lanes, place, addresses);
         }

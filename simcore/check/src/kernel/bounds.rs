@@ -8,32 +8,28 @@ use ir::{
     LOCAL_WINDOW, Origin, PARAM_WINDOW, RANK_SHIFT, SHARED_WINDOW, Space, Use, WINDOW_BYTES, demangle, is_in,
 };
 use memory::{Region, bytes, grouped};
-use parking_lot::Mutex;
 
 use super::findings::Key;
+use super::regions::RegionUse;
 use super::{Finding, Kind, LaunchChecker};
+use crate::Check;
 use crate::explain::{self, WithProvenance};
 use crate::race::verb;
 use crate::shadow::Shadow;
 use crate::transfer::{place_in, space_of};
-use crate::{Check, annotations};
-
-/// How many regions a launch keeps at hand.
-const RECENT_REGIONS: usize = 16;
 
 /// One variable or allocation: its generic addresses, and its shadow memory.
 pub struct Area {
     pub bounds: Range<u64>,
-    /// The address of the shadow's first byte, and how many it has.
+    /// The address of the shadow's first byte.
     pub base: u64,
-    pub length: u64,
-    pub shadow: Arc<Mutex<Shadow>>,
+    pub shadow: Arc<Shadow>,
     pub owner: Owner,
 }
 
 pub enum Owner {
     Shared { rank: usize, part: SharedPart },
-    Region(Arc<Region>),
+    Region(RegionUse),
 }
 
 #[derive(Clone)]
@@ -55,8 +51,9 @@ impl Area {
         matches!(self.owner, Owner::Shared { part: SharedPart::Reserved, .. })
     }
 
+    #[inline(always)]
     pub fn region(&self) -> Option<&Region> {
-        if let Owner::Region(region) = &self.owner { Some(region) } else { None }
+        if let Owner::Region(used) = &self.owner { Some(&used.region) } else { None }
     }
 
     pub fn space(&self) -> &'static str {
@@ -66,7 +63,7 @@ impl Area {
     fn noun(&self) -> String {
         let size = grouped(self.bounds.end - self.bounds.start);
         match &self.owner {
-            Owner::Region(region) => region.noun(),
+            Owner::Region(used) => used.region.noun(),
             Owner::Shared { part: SharedPart::Variable(name), .. } => {
                 let name = demangle(name);
                 format!("the {size}-byte shared variable `{}`", name.rsplit("::").next().unwrap_or(&name))
@@ -131,17 +128,17 @@ pub enum Lookup {
 }
 
 impl LaunchChecker {
-    pub(super) fn shared_areas(&self, rank: usize, shadow: &Arc<Mutex<Shadow>>) -> Vec<Arc<Area>> {
+    pub(super) fn shared_areas(&self, rank: usize, shadow: &Arc<Shadow>) -> Vec<Arc<Area>> {
         let kernel = &self.grid.checked.kernel;
         let base = SHARED_WINDOW + if kernel.program.clustered { (rank as u64) << RANK_SHIFT } else { 0 };
-        let dynamic = kernel.program.shared_bytes..kernel.program.shared_bytes + self.dynamic_shared_bytes;
+        let dynamic =
+            kernel.program.shared_bytes..kernel.program.shared_bytes + self.common.dynamic_shared_bytes;
         let variables = self.grid.checked.variables.shared.iter().map(|variable| {
             (variable.bytes.clone(), variable.name.clone().map_or(SharedPart::Reserved, SharedPart::Variable))
         });
         let area = |(bytes, part): (Range<u32>, _)| Area {
             bounds: base + u64::from(bytes.start)..base + u64::from(bytes.end),
             base,
-            length: dynamic.end.into(),
             shadow: Arc::clone(shadow),
             owner: Owner::Shared { rank, part },
         };
@@ -170,23 +167,6 @@ impl LaunchChecker {
             self.regions.iter().find(holds).filter(is_live).cloned().or_else(|| self.find_region(address))
         };
         found.map_or(Lookup::Nowhere, Lookup::In)
-    }
-
-    #[cold]
-    fn find_region(&mut self, address: u64) -> Option<Arc<Area>> {
-        let region = self.grid.checked.memory.find(address).filter(|region| region.holds(address, 1))?;
-        let (base, length, shadow) =
-            (region.start(), region.size(), Arc::clone(annotations::shadow(&region.annotations)));
-        let area = Arc::new(Area {
-            bounds: base..base + length,
-            base,
-            length,
-            shadow,
-            owner: Owner::Region(region),
-        });
-        self.regions.truncate(RECENT_REGIONS - 1);
-        self.regions.insert(0, Arc::clone(&area));
-        Some(area)
     }
 
     fn note_bad_access(

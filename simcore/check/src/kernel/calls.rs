@@ -21,6 +21,15 @@ impl Calls {
         self.stacks[lane].last().copied()
     }
 
+    /// Returns the caller of some lanes, if they all have the same.
+    #[inline(always)]
+    pub fn common_caller(&self, lanes: u32) -> Option<Option<StackId>> {
+        if lanes & self.inside == 0 {
+            return Some(None);
+        }
+        (self.alike(lanes) == lanes).then(|| self.caller(lanes.trailing_zeros() as usize))
+    }
+
     /// Returns the lanes that are in the same calls as the first of them.
     #[inline]
     pub fn alike(&self, lanes: u32) -> u32 {

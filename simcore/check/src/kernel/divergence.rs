@@ -5,7 +5,8 @@
 
 use exec::Warp;
 use exec::observe::Arrival;
-use ir::{BlockId, Origin, WARP, Words, bits};
+use ir::{BlockId, Origin, Words, bits};
+use smallvec::SmallVec;
 
 use super::findings::Key;
 use super::{Finding, Kind, LaunchChecker, by_value, lanes_where};
@@ -38,8 +39,8 @@ struct MissedSync {
 
 #[derive(Default)]
 pub struct Divergence {
-    /// The last basic block in which each lane of each warp did something, unless that block is in a loop.
-    last_blocks: Vec<[Option<BlockId>; WARP]>,
+    /// For each warp, the last basic blocks in which its lanes did something, unless those are in a loop.
+    last_blocks: Vec<SmallVec<[(BlockId, u32); 4]>>,
     exited: Vec<ExitedLanes>,
     /// How many entries of `exited` have already been recorded as missing from a barrier.
     missed: usize,
@@ -48,28 +49,29 @@ pub struct Divergence {
     arrivals: [Option<LanesAt>; BARRIERS],
     /// The first lanes that wait at an aligned instruction of each barrier that is open, whatever its count.
     waiting: [Option<LanesAt>; BARRIERS],
+    /// It has a bit for each barrier that has been used.
+    open: u32,
 }
 
 impl Divergence {
     pub fn reset(&mut self, warps: usize) {
-        self.last_blocks.clear();
-        self.last_blocks.resize(warps, [None; WARP]);
+        self.last_blocks.resize_with(warps, SmallVec::new);
+        self.last_blocks.iter_mut().for_each(SmallVec::clear);
         self.exited.clear();
         self.missed_syncs.clear();
-        (self.missed, self.arrivals, self.waiting) = (0, [None; BARRIERS], [None; BARRIERS]);
+        self.missed = 0;
+        bits(std::mem::take(&mut self.open))
+            .for_each(|barrier| (self.arrivals[barrier], self.waiting[barrier]) = (None, None));
     }
 
     #[inline]
     pub fn pass(&mut self, warp: &Warp, block: BlockId, convergence: Convergence) {
-        if convergence != Convergence::Neutral {
-            let (lanes, block) = (
-                &mut self.last_blocks[warp.index as usize],
-                (convergence == Convergence::Reconverged).then_some(block),
-            );
-            if warp.lanes == u32::MAX {
-                lanes.fill(block)
-            } else {
-                bits(warp.lanes).for_each(|lane| lanes[lane] = block)
+        let last_blocks = &mut self.last_blocks[warp.index as usize];
+        last_blocks.iter_mut().for_each(|(_, lanes)| *lanes &= !warp.lanes);
+        if convergence == Convergence::Reconverged {
+            match last_blocks.iter_mut().find(|(known, _)| *known == block) {
+                Some((_, lanes)) => *lanes |= warp.lanes,
+                None => last_blocks.push((block, warp.lanes)),
             }
         }
     }
@@ -115,6 +117,7 @@ impl LaunchChecker {
         is_for_all: bool,
         arrivals: &[Arrival<'_>],
     ) {
+        self.divergence().open |= 1 << barrier;
         let mut first = self.divergence().arrivals[barrier].filter(|_| is_for_all);
         for &(wait, lanes) in arrivals {
             let own = self.lanes_at(&Warp { lanes, ..*warp }, wait.origin);
@@ -124,7 +127,7 @@ impl LaunchChecker {
                 let message =
                     "threads of one block wait at different barriers, and each must be reached by all";
                 self.report_pair(Kind::DivergentBarrier, message, [own, other], "others wait");
-            } else if wait.holds_back() && self.grid.checked.is_aligned_barrier(own.origin) {
+            } else if wait.holds_back() && matches!(wait.op, ir::Op::Barrier { barrier } if barrier.aligned) {
                 let other = *self.divergence().waiting[barrier].get_or_insert(own);
                 if other.origin != own.origin {
                     let message = "threads wait at one aligned barrier from two instructions, which only `barrier.sync` allows";
@@ -181,10 +184,9 @@ impl LaunchChecker {
     }
 
     pub(super) fn check_exit(&mut self, warp: &Warp) {
-        let last_blocks = self.divergence().last_blocks[warp.index as usize];
-        for (block, lanes) in
-            by_value(warp.lanes, last_blocks).filter_map(|(block, lanes)| Some((block?, lanes)))
-        {
+        for index in 0..self.divergence().last_blocks[warp.index as usize].len() {
+            let (block, lanes) = self.divergence().last_blocks[warp.index as usize][index];
+            let lanes @ 1.. = lanes & warp.lanes else { continue };
             let warp = Warp { lanes, ..*warp };
             let was_there = |MissedSync { kind, sync_point, .. }: &MissedSync| {
                 *kind == Kind::DivergentBarrier

@@ -132,6 +132,7 @@ impl LaunchChecker {
                 }
                 info.bytes = area.bounds.end - address;
             }
+            self.will_access(warp, &area, &[address; WARP], info);
             // All but the first of the lanes that write the same bytes at once write the same values.
             let first = warp.lanes & warp.lanes.wrapping_neg();
             for (lanes, repeats) in
@@ -147,9 +148,9 @@ impl LaunchChecker {
             }
             let offset = address - area.base;
             if info.usage == Use::Write {
-                area.shadow.lock().define(offset, info.bytes);
+                area.shadow.defined.define(offset, info.bytes);
             } else if let Some(undefined) = &mut undefined {
-                let runs = area.shadow.lock().undefined_runs(offset, info.bytes);
+                let runs = area.shadow.defined.undefined_runs(offset, info.bytes);
                 let addresses = runs.into_iter().flatten().map(|at| address + at);
                 undefined
                     .extend(addresses.map(|at| (at, self.byte_at(warp, info.origin, Place::In(&area), at))));
@@ -173,7 +174,7 @@ impl LaunchChecker {
                 Some(Lookup::In(area)) if area.holds(address, bytes) => (
                     Place::In(area),
                     area.shadow
-                        .lock()
+                        .defined
                         .undefined_runs(address - area.base, bytes)
                         .into_iter()
                         .flatten()
@@ -233,7 +234,7 @@ impl LaunchChecker {
             return;
         };
         let bytes = bytes.min(source.bounds.end - from).min(target.bounds.end - to);
-        let runs = source.shadow.lock().undefined_runs(from - source.base, bytes);
+        let runs = source.shadow.defined.undefined_runs(from - source.base, bytes);
         for at in runs.into_iter().flatten() {
             let byte = self.byte_at(warp, origin, Place::In(&source), from + at);
             self.store_byte(warp, origin, Place::In(&target), to + at, byte);
@@ -271,6 +272,7 @@ impl LaunchChecker {
     }
 
     fn free(&mut self, warp: &Warp, origin: Origin, address: u64) {
+        self.sites.clear();
         let provenance = self.grid.checked.memory.address_info(address).provenance;
         provenance
             .inspect(|provenance| annotations::note_free(provenance, self.call_site(warp, origin, "free")));

@@ -33,13 +33,20 @@ impl Key {
     }
 }
 
+struct Entry {
+    /// Its count is that of its threads that have not been reported yet.
+    finding: Finding,
+    /// The reach of the key that describes it, and the rank of that key's thread.
+    reach: u8,
+    rank: u64,
+}
+
 #[derive(Default)]
 pub struct LaunchFindings {
-    /// The count of each finding is that of its threads that have not been reported yet.
-    findings: Vec<Finding>,
-    by_key: FxHashMap<Key, usize>,
-    /// It has each finding's index, and the reach of the key that describes it.
-    by_identity: FxHashMap<String, (usize, u8)>,
+    findings: Vec<Entry>,
+    /// It has each key's index among the findings, and the lowest rank that it has had.
+    by_key: FxHashMap<Key, (usize, u64)>,
+    by_identity: FxHashMap<String, usize>,
     /// The lanes that have been counted, by finding, block and warp.
     counted: FxHashMap<(usize, u64, u32), u32>,
     /// How many findings have been reported once.
@@ -48,26 +55,33 @@ pub struct LaunchFindings {
 }
 
 impl LaunchFindings {
-    pub fn contains(&self, key: Key) -> bool {
-        self.by_key.contains_key(&key)
+    pub fn is_empty(&self) -> bool {
+        self.findings.is_empty()
     }
 
-    pub fn insert(&mut self, key: Key, finding: Finding) {
+    /// Returns whether a description of this key is needed, from a thread of this rank.
+    pub fn wants(&self, key: Key, rank: u64) -> bool {
+        self.by_key.get(&key).is_none_or(|&(_, known)| rank < known)
+    }
+
+    pub fn insert(&mut self, key: Key, rank: u64, finding: Finding) {
         let next = self.findings.len();
-        let (index, reach) = self.by_identity.entry(finding.identity()).or_insert((next, key.reach));
-        if *index == next {
-            self.findings.push(Finding { count: 0, ..finding });
-        } else if key.reach > *reach {
-            (self.findings[*index], *reach) =
-                (Finding { count: self.findings[*index].count, ..finding }, key.reach);
+        let index = *self.by_identity.entry(finding.identity()).or_insert(next);
+        let entry = |count| Entry { finding: Finding { count, ..finding }, reach: key.reach, rank };
+        match self.findings.get_mut(index) {
+            None => self.findings.push(entry(0)),
+            Some(known) if (key.reach, !rank) > (known.reach, !known.rank) => {
+                *known = entry(known.finding.count)
+            }
+            Some(_) => {}
         }
-        self.by_key.insert(key, *index);
+        self.by_key.insert(key, (index, rank));
     }
 
     pub fn count(&mut self, key: Key, block: u64, warp: &Warp) {
-        let index = self.by_key[&key];
+        let index = self.by_key[&key].0;
         let counted = self.counted.entry((index, block, warp.index)).or_default();
-        self.findings[index].count += u64::from((warp.lanes & !*counted).count_ones());
+        self.findings[index].finding.count += u64::from((warp.lanes & !*counted).count_ones());
         *counted |= warp.lanes;
     }
 
@@ -85,7 +99,9 @@ impl LaunchFindings {
 
     pub fn flush(&mut self, checker: &Checker) {
         (self.reported, self.slices_waited) = (self.findings.len(), 0);
-        for finding in self.findings.iter_mut().filter(|finding| finding.count > 0) {
+        let mut due: Vec<_> = self.findings.iter_mut().filter(|entry| entry.finding.count > 0).collect();
+        due.sort_by_key(|entry| entry.rank);
+        for Entry { finding, .. } in due {
             finding.sites[0].threads = finding.sites[0].threads.and(Some(finding.count));
             checker.report(finding.clone());
             finding.count = 0;

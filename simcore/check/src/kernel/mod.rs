@@ -1,38 +1,46 @@
 //! Checks the threads of one launch, as the engine's observer.
 //!
-//! `access` takes each access to `bounds`, to the shadow's history, and to `undefined`. `order` keeps the threads'
-//! vector clocks, and `divergence` checks that they reach the same barriers.
+//! `at_once` passes the accesses of a whole warp where nothing is amiss. `access` takes the others to `bounds`, to the shadow's
+//! history, and to `undefined`. `order` keeps the threads' vector clocks, and `divergence` checks that they reach the same barriers.
 
 mod access;
+mod at_once;
 mod bounds;
 mod calls;
 mod divergence;
 mod events;
 mod findings;
 mod happens_before;
+mod interval;
 mod local;
+mod locks;
 mod order;
 mod perturbation;
 mod races;
+mod regions;
 mod taint;
 mod undefined;
+mod workers;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use at_once::Sites;
 use bounds::Area;
 use calls::Calls;
 use divergence::Divergence;
-use exec::observe::{Arrival, Placement, Step};
-use exec::{Collective, Fault, Flow, Observer, Slot, Warp};
-use findings::{Key, LaunchFindings};
+use exec::observe::{Arrival, Footprint, Placement, Step};
+use exec::{Collective, Flow, Instruction, Observer, Slot, Warp};
+use findings::Key;
 use happens_before::SilentStores;
+use interval::Interval;
 use ir::{BlockId, Completion, FenceKind, Op, Origin, Spread, WARP, Words, bits};
-use launch::Launch;
+pub use workers::Checkers;
+use workers::Common;
+
 use local::LocalShadow;
 use order::ClusterOrder;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use taint::{ByteTaint, Spills, Taints};
 use undefined::Purpose;
@@ -41,28 +49,32 @@ use super::checked_kernel::{CheckedGrid, StackId};
 use super::clock::Clock;
 use super::history::Watermarks;
 use super::shadow::Shadow;
-use super::timeline::{OrderCache, Work};
+use super::timeline::OrderCache;
 use super::{Check, Checker, Finding, Kind, Site, Task};
 
+/// Checks the blocks that one worker runs.
 pub struct LaunchChecker {
     checker: Arc<Checker>,
     task: Arc<Task>,
+    common: Arc<Common>,
     grid: CheckedGrid,
-    dynamic_shared_bytes: u32,
-    /// The serial numbers of the launch before this one in its stream, if this one may start before that ends.
-    primary: Range<u64>,
+    worker: usize,
+    /// The stripes that it has locked for a store that is about to run.
+    stripes: u32,
     /// The cluster of the running block. Once it has ended, its storage is reused for the next.
     cluster: Cluster,
     rank: usize,
-    suspended: FxHashMap<u64, Cluster>,
-    /// What has been released through each global address, to the whole device.
+    /// What has been released through each global address, to the whole device. Only a launch with one worker reads it.
     published: FxHashMap<u64, Clock>,
-    /// The watermarks, the cache of order and the recent regions are valid for one time slice.
+    unfenced_writes: locks::UnfencedWrites,
+    has_explained_fault: bool,
+    /// The rest is valid for one time slice.
+    is_parallel: bool,
     watermarks: Watermarks,
     order_cache: OrderCache,
     regions: Vec<Arc<Area>>,
-    findings: LaunchFindings,
-    has_explained_fault: bool,
+    sites: Sites,
+    protected: regions::Protected,
 }
 
 #[derive(Default)]
@@ -75,7 +87,9 @@ struct Cluster {
 }
 
 struct Block {
-    shared: Arc<Mutex<Shadow>>,
+    shared: Arc<Shadow>,
+    interval: Interval,
+    locks: locks::HeldLocks,
     /// The variables in the block's shared memory, by rising address.
     variables: Vec<Arc<Area>>,
     /// The undefined bytes that threads have stored to shared memory, by offset.
@@ -93,37 +107,62 @@ struct WarpState {
 }
 
 impl LaunchChecker {
-    pub fn new(checker: Arc<Checker>, task: Arc<Task>, launch: &Launch) -> Self {
-        let Work::Launch(grid) = &task.work else { unreachable!("only a launch is watched") };
-        let primary = launch.starts_early.then(|| checker.timeline().launch_before(&task)).flatten();
+    fn new(checker: Arc<Checker>, task: Arc<Task>, common: Arc<Common>, worker: usize) -> Self {
         Self {
-            primary: primary.unwrap_or_default(),
             checker,
-            grid: grid.clone(),
             task,
-            dynamic_shared_bytes: launch.dynamic_shared_bytes,
+            grid: common.grid.clone(),
+            common,
+            worker,
+            stripes: 0,
             cluster: Cluster::default(),
             rank: 0,
-            suspended: FxHashMap::default(),
             published: FxHashMap::default(),
+            unfenced_writes: Default::default(),
+            has_explained_fault: false,
+            is_parallel: false,
             watermarks: Watermarks::default(),
             order_cache: OrderCache::default(),
             regions: Vec::new(),
-            findings: LaunchFindings::default(),
-            has_explained_fault: false,
+            sites: Sites::default(),
+            protected: Default::default(),
         }
+    }
+
+    fn start_slice(&mut self, is_parallel: bool) {
+        (self.is_parallel, self.watermarks) = (is_parallel, self.checker.timeline().watermarks(&self.task));
+    }
+
+    /// Unlocks the stripes that it holds, and locks these.
+    #[inline(always)]
+    fn hold_stripes(&mut self, wanted: u32) {
+        if self.stripes != wanted {
+            self.common.unlock_stripes(std::mem::replace(&mut self.stripes, wanted));
+            self.common.lock_stripes(wanted);
+        }
+    }
+
+    fn end_slice(&mut self) {
+        self.order_cache = OrderCache::default();
+        self.regions.clear();
+        self.sites.clear();
+        self.protected = Default::default();
     }
 
     fn start_cluster(&mut self, index: u64) {
         let (blocks, warps) =
             (self.grid.cluster.volume(), (self.grid.block.volume() as usize).div_ceil(WARP));
         while self.cluster.blocks.len() < blocks as usize {
-            let shared = Arc::default();
+            let bytes =
+                u64::from(self.grid.checked.kernel.program.shared_bytes + self.common.dynamic_shared_bytes);
+            let shared = Arc::new(Shadow::new(bytes));
             let variables = self.shared_areas(self.cluster.blocks.len(), &shared);
             let warps = std::iter::repeat_with(WarpState::default).take(warps).collect();
             self.cluster.blocks.push(Block {
                 shared,
+                interval: Interval::new(bytes, self.grid.checked.shared_granule),
                 variables,
+                locks: Default::default(),
                 stored: FxHashMap::default(),
                 warps,
                 divergence: Divergence::default(),
@@ -138,20 +177,22 @@ impl LaunchChecker {
         );
         self.cluster.silent_stores.clear();
         for block in &mut self.cluster.blocks {
-            let bytes =
-                block.variables.last().map(|area| area.length).filter(|_| self.checker.is_on(Check::Init));
-            let mut shared = block.shared.lock();
-            shared.reset(bytes);
+            block.shared.defined.reset(!self.checker.is_on(Check::Init));
             for area in block.variables.iter().filter(|area| area.is_reserved()) {
-                shared.define(area.bounds.start - area.base, area.bounds.end - area.bounds.start);
+                block
+                    .shared
+                    .defined
+                    .define(area.bounds.start - area.base, area.bounds.end - area.bounds.start);
             }
+            block.interval.reset(&block.shared);
             block.stored.clear();
-            block.divergence.reset(warps);
+            block.locks.clear();
+            block.divergence.reset(if self.grid.checked.waits { warps } else { 0 });
             for warp in &mut block.warps {
                 warp.taints.clear();
                 warp.local.reset();
                 warp.calls.reset();
-                warp.spills = Spills::default();
+                warp.spills.reset();
             }
         }
     }
@@ -180,27 +221,47 @@ impl LaunchChecker {
         if !self.checker.is_on(key.kind.check()) {
             return;
         }
-        if !self.findings.contains(key) {
-            let site = self.site_in(self.rank, key.stack, warp.thread(warp.first_lane()));
-            let finding = describe(self, Site { threads: Some(1), ..site });
-            self.findings.insert(key, finding);
+        self.note_for(key, self.serial(), warp, |observer| {
+            let site = observer.site_in(observer.rank, key.stack, warp.thread(warp.first_lane()));
+            let mut finding = describe(observer, Site { threads: Some(1), ..site });
+            finding.history.splice(..0, observer.task.python_launch_site());
+            finding
+        });
+    }
+
+    /// Counts some lanes of a block for a finding. Where the order of blocks varies, the lowest thread describes it.
+    fn note_for(&self, key: Key, block: u64, warp: &Warp, describe: impl FnOnce(&Self) -> Finding) {
+        let mut findings = self.common.findings.lock();
+        let rank = match key.kind.check() {
+            _ if !self.common.is_large() => 0,
+            Check::Race => block << 10 | u64::from(warp.thread(warp.first_lane())),
+            _ => block << 10,
+        };
+        if findings.wants(key, rank) {
+            findings.insert(key, rank, describe(self));
         }
-        self.findings.count(key, self.serial(), warp);
+        findings.count(key, block, warp);
     }
 
     /// Applies the effect of an instruction that has run to the vector clocks, the call stacks and the frames.
     fn follow(&mut self, step: &Step<'_, '_>) {
         let (warp, rank, checked, effect) = (step.warp(), self.rank, &self.grid.checked, step.effect());
         let Cluster { order, blocks, .. } = &mut self.cluster;
-        let state = &mut blocks[rank].warps[warp.index as usize];
+        let Block { warps, locks, .. } = &mut blocks[rank];
+        let state = &mut warps[warp.index as usize];
         let frames = || by_value(warp.lanes, step.read(0));
         let is_copy = effect.completion != Completion::InOrder;
         match *step.op() {
-            Op::Fence { kind: FenceKind::Memory, .. } => order.fence(rank, &warp, effect.order),
+            Op::Fence { kind: FenceKind::Memory, .. } => {
+                if effect.order.acquires && !locks.is_empty() {
+                    locks::note_fence(locks, &warp, effect.order.scope);
+                }
+                order.fence(rank, &warp, effect.order)
+            }
             Op::Fence { kind: FenceKind::MbarrierInit, .. } => order.fence_initialisations(rank, &warp),
             Op::Fence { kind: FenceKind::Proxy, .. } => order.fence_proxies(rank, &warp),
-            Op::WaitForGrid if !self.primary.is_empty() => {
-                order.wait_for_grid(rank, &warp, self.primary.start)
+            Op::WaitForGrid if !self.common.primary.is_empty() => {
+                order.wait_for_grid(rank, &warp, self.common.primary.start)
             }
             Op::CommitGroup { .. } if is_copy => order.commit(rank, &warp, effect.completion),
             Op::WaitGroups { newest_left, .. } if is_copy => {
@@ -226,6 +287,9 @@ impl LaunchChecker {
     /// Runs an instruction that may touch memory.
     fn effect(&mut self, step: &mut Step<'_, '_>) -> Flow {
         let (warp, orders_warp) = (step.warp(), step.effect().orders_warp);
+        if step.effect().polls && !matches!(step.op(), Op::Clock | Op::GlobalTimer | Op::Sleep) {
+            self.task.has_polled.store(true, Relaxed);
+        }
         if orders_warp {
             self.cluster.order.sync_warp(self.rank, &warp);
         }
@@ -238,20 +302,6 @@ impl LaunchChecker {
         }
         self.has_explained_fault &= result.is_err();
         result
-    }
-
-    /// Adds the calls that a fault's threads are in.
-    fn add_callers(&self, fault: &mut Fault) {
-        for site in &mut fault.sites {
-            let Self { cluster, suspended, grid, task, .. } = self;
-            let clusters = suspended.values().chain([cluster]);
-            let mut blocks = clusters.flat_map(|cluster| cluster.blocks.iter().zip(cluster.order.serials()));
-            let found = blocks.find(|(_, serial)| grid.position(serial - task.serials.start) == site.block);
-            let Some((block, _)) = found else { continue };
-            let thread = grid.block.index_of(site.first_thread) as usize;
-            let caller = block.warps[thread / WARP].calls.caller(thread % WARP);
-            site.location = grid.checked.locate(grid.checked.stack(site.origin, caller));
-        }
     }
 }
 
@@ -271,19 +321,14 @@ fn by_value<T: Copy + PartialEq>(mut lanes: u32, values: [T; WARP]) -> impl Iter
     })
 }
 
-impl Observer for LaunchChecker {
-    fn slice(&mut self, body: &mut dyn FnMut(&mut dyn Observer)) {
-        let checker = Arc::clone(&self.checker);
-        let _guard = checker.slice_lock.lock();
-        self.watermarks = checker.timeline().watermarks(&self.task);
-        body(self);
-        self.order_cache = OrderCache::default();
-        self.regions.clear();
-        if self.findings.is_overdue() {
-            self.findings.flush(&checker);
-        }
+/// A worker that panics must not leave the others waiting.
+impl Drop for LaunchChecker {
+    fn drop(&mut self) {
+        self.hold_stripes(0);
     }
+}
 
+impl Observer for LaunchChecker {
     /// Chooses an order that is ascending, descending, or a rotation of either.
     fn shuffle(&self, round: u64, index: u64, count: u64) -> u64 {
         let seed = self.checker.config.seed;
@@ -301,10 +346,8 @@ impl Observer for LaunchChecker {
         if self.cluster.index == Some(index) {
             return;
         }
-        if let Some(other) = self.cluster.index {
-            self.suspended.insert(other, std::mem::take(&mut self.cluster));
-        }
-        match self.suspended.remove(&index) {
+        let suspended = self.common.resume(index);
+        match suspended {
             Some(cluster) => self.cluster = cluster,
             None => self.start_cluster(index),
         }
@@ -312,31 +355,49 @@ impl Observer for LaunchChecker {
 
     fn finish_cluster(&mut self) {
         self.cluster.index = None;
-        self.findings.forget_threads(self.cluster.order.serials());
-    }
-
-    fn basic_block(&mut self, warp: &Warp, block: BlockId) {
-        if self.grid.checked.waits {
-            self.cluster.blocks[self.rank].divergence.pass(warp, block, self.grid.checked.convergence(block));
+        // On several workers, a race between blocks may be counted for one that has ended.
+        if !self.common.is_large() {
+            self.common.findings.lock().forget_threads(self.cluster.order.serials());
         }
     }
 
-    fn instruction(&mut self, step: &mut Step<'_, '_>) -> Flow {
+    fn suspend_cluster(&mut self) {
+        self.common.has_explained_fault.fetch_or(self.has_explained_fault, Relaxed);
+        if let Some(index) = self.cluster.index {
+            self.common.suspend(index, std::mem::take(&mut self.cluster));
+        }
+    }
+
+    fn basic_block(&mut self, warp: &Warp, block: BlockId) -> bool {
+        if let Some(convergence) = self.grid.checked.convergence_if_last(block) {
+            self.cluster.blocks[self.rank].divergence.pass(warp, block, convergence);
+        }
+        !self.state(warp).taints.is_empty()
+    }
+
+    fn passes(&mut self, instruction: &Instruction, warp: &Warp, start: u64, footprint: &Footprint) -> bool {
+        self.pass_at_once(instruction, warp, start, footprint)
+    }
+
+    fn is_quiet(&self, warp: usize) -> bool {
+        self.cluster.blocks[self.rank].warps[warp].taints.is_empty()
+            && self.cluster.order.has_only_barriers(self.rank, warp)
+    }
+
+    fn accessed(&mut self) {
+        self.hold_stripes(0);
+    }
+
+    fn instruction(&mut self, step: &mut Step<'_, '_>) -> Flow<bool> {
         match step.op() {
-            Op::Pure(_) if self.state(&step.warp()).taints.is_empty() => step.run(),
-            Op::Pure(_) => self.compute(step),
-            op if op.is_counter() => step.run(),
-            &Op::Unset { ty, partly } => {
-                self.unset(step, ty, partly);
-                Ok(())
-            }
-            Op::Spill { .. } | Op::Reload { .. } => self.spill_or_reload(step),
-            op if op.is_marker() => {
-                self.follow(step);
-                Ok(())
-            }
-            _ => self.effect(step),
+            Op::Pure(_) => self.compute(step)?,
+            op if op.is_counter() => step.run()?,
+            &Op::Unset { ty, partly } => self.unset(step, ty, partly),
+            Op::Spill { .. } | Op::Reload { .. } => self.spill_or_reload(step)?,
+            op if op.is_marker() => self.follow(step),
+            _ => self.effect(step)?,
         }
+        Ok(!self.state(&step.warp()).taints.is_empty())
     }
 
     fn decide(&mut self, warp: &Warp, register: Slot, origin: Origin) {
@@ -384,6 +445,11 @@ impl Observer for LaunchChecker {
         let is_for_all = barrier.is_some_and(|barrier| block.divergence.complete(barrier));
         let is_whole_block =
             is_for_all && live_warps == warps || warps.count_ones() as usize == block.warps.len();
+        if is_whole_block {
+            // One thread may hold a lock for its whole block, with the fence in another.
+            block.locks.clear();
+            block.interval.start(self.cluster.order.now(self.rank));
+        }
         self.cluster.order.release(self.rank, barrier, warps, is_whole_block);
     }
 
@@ -391,11 +457,5 @@ impl Observer for LaunchChecker {
         if self.grid.checked.waits {
             self.check_exit(warp);
         }
-    }
-
-    fn finish(&mut self, fault: Option<&mut Fault>) -> bool {
-        self.findings.flush(&self.checker);
-        fault.into_iter().for_each(|fault| self.add_callers(fault));
-        self.has_explained_fault
     }
 }

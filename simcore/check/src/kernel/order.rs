@@ -64,6 +64,8 @@ struct WarpOrder {
     parts: SmallVec<[(u32, ThreadClocks); 1]>,
     /// The lanes and the time of each commit that has not been waited for, for each of [`GROUP_AGENTS`].
     groups: [VecDeque<(u32, u32)>; 3],
+    /// Whether its clocks hold more than the last barrier of its whole block.
+    is_involved: bool,
     /// The lanes that have passed the cluster's barrier an odd number of times.
     odd_phase: u32,
 }
@@ -81,6 +83,7 @@ impl WarpOrder {
     }
 
     fn update(&mut self, lanes: u32, mut change: impl FnMut(u32, &mut ThreadClocks)) {
+        self.is_involved = true;
         for index in 0..self.parts.len() {
             let own = self.parts[index].0;
             if own & lanes == 0 {
@@ -94,6 +97,7 @@ impl WarpOrder {
     }
 
     fn set(&mut self, lanes: u32, thread_clocks: ThreadClocks) {
+        self.is_involved = true;
         self.parts.retain(|(own, _)| {
             *own &= !lanes;
             *own != 0
@@ -173,7 +177,10 @@ impl ClusterOrder {
             block.relaxed_phases = Default::default();
             block.warps.resize_with(warps, WarpOrder::default);
             for warp in &mut block.warps {
-                warp.set(u32::MAX, ThreadClocks::default());
+                if warp.is_involved || warp.parts.is_empty() {
+                    warp.set(u32::MAX, ThreadClocks::default());
+                }
+                (warp.is_involved, warp.parts[0].1.seen) = Default::default();
                 warp.groups.iter_mut().for_each(VecDeque::clear);
                 warp.odd_phase = 0;
             }
@@ -198,6 +205,12 @@ impl ClusterOrder {
     /// Yields the clocks of the warp's lanes, each with the lanes that share it.
     pub fn thread_clocks(&self, rank: usize, warp: &Warp) -> impl Iterator<Item = (u32, &ThreadClocks)> {
         self.blocks[rank].warps[warp.index as usize].of(warp.lanes)
+    }
+
+    /// Returns whether nothing but the barriers of its whole block has ordered anything before a warp.
+    #[inline]
+    pub fn has_only_barriers(&self, rank: usize, warp: usize) -> bool {
+        !self.blocks[rank].warps[warp].is_involved
     }
 
     fn warp(&mut self, rank: usize, warp: &Warp) -> &mut WarpOrder {
@@ -263,6 +276,13 @@ impl ClusterOrder {
     pub fn release(&mut self, rank: usize, barrier: Option<usize>, warps: u32, is_whole_block: bool) {
         let (serial, now) = (self.serial(rank), self.tick(rank));
         let block = &mut self.blocks[rank];
+        if is_whole_block
+            && block.arrivals.is_empty()
+            && !bits(warps).any(|warp| block.warps[warp].is_involved)
+        {
+            let seen = Clock::of_block(serial, now);
+            return bits(warps).for_each(|warp| block.warps[warp].parts[0].1.seen.clone_from(&seen));
+        }
         let mut all = barrier.and_then(|barrier| block.arrivals.remove(&barrier)).unwrap_or_default();
         if is_whole_block {
             all.seen.join(&Clock::of_block(serial, now));
@@ -282,7 +302,12 @@ impl ClusterOrder {
                 }
             }
         }
-        bits(warps).for_each(|warp| block.warps[warp].set(u32::MAX, all.clone()));
+        let is_involved =
+            !(is_whole_block && all.seen.is_only_of(serial) && all.clocks().skip(1).all(Clock::is_empty));
+        for warp in bits(warps) {
+            block.warps[warp].set(u32::MAX, all.clone());
+            block.warps[warp].is_involved = is_involved;
+        }
     }
 
     pub fn arrive_in_cluster(&mut self, rank: usize, warp: &Warp, ordering: MemoryOrder) {

@@ -3,11 +3,11 @@
 
 use exec::Warp;
 use exec::observe::Values;
-use ir::{MemoryOrder, ThreadScope, Use, bits};
+use ir::{MemoryOrder, ThreadScope, Use, WARP, bits};
 use smallvec::SmallVec;
 
 use super::access::AccessInfo;
-use super::bounds::Area;
+use super::bounds::{Area, Owner};
 use super::findings::Key;
 use super::happens_before::{Change, ThreadOrder};
 use super::order::Communication;
@@ -80,6 +80,16 @@ fn lost_write(
 }
 
 impl LaunchChecker {
+    /// Returns the epoch of an access by the warp's lane 0.
+    #[inline(always)]
+    pub(super) fn epoch(&self, warp: &Warp, info: AccessInfo) -> Epoch {
+        let scope = if info.role == Some(Role::DataLoad) { ThreadScope::Weak } else { info.scope };
+        let (now, stack) = (self.cluster.order.now(self.rank), self.stack(warp, info.origin));
+        Epoch::new(self.serial(), info.agent, info.usage, scope, now, stack)
+            .by(warp.thread(0))
+            .comparing(info.compares)
+    }
+
     pub(super) fn communicate(
         &mut self,
         warp: &Warp,
@@ -112,14 +122,13 @@ impl LaunchChecker {
         if !self.checker.is_on(Check::Race) {
             return;
         }
-        let (block, stack) = (self.serial(), self.stack(warp, info.origin));
+        let (block, epoch, shadow) = (self.serial(), self.epoch(warp, info), &*area.shadow);
+        if let Owner::Shared { rank, .. } = area.owner {
+            self.cluster.blocks[rank].interval.replay(shadow);
+        }
         let Cluster { order, silent_stores, .. } = &self.cluster;
-        let scope = if info.role == Some(Role::DataLoad) { ThreadScope::Weak } else { info.scope };
-        let epoch = Epoch::new(block, info.agent, info.usage, scope, order.now(self.rank), stack)
-            .by(warp.thread(0))
-            .comparing(info.compares);
-        let (mut conflicts, mut signal, mut shadow) =
-            (SmallVec::<[Conflict; 1]>::new(), None, area.shadow.lock());
+        let (mut conflicts, mut signal, primary) =
+            (SmallVec::<[Conflict; 1]>::new(), None, &self.common.primary);
         for (mut lanes, thread_clocks) in order.thread_clocks(self.rank, warp) {
             let block_clock = thread_clocks.seen.block_clock(block);
             let (block_time, is_exact) =
@@ -127,14 +136,14 @@ impl LaunchChecker {
             let mut watermarks =
                 Watermarks { block_time, is_exact, is_read_only: info.is_read_only, ..self.watermarks };
             let mut overlapped = 0..0;
-            if !self.primary.is_empty() && thread_clocks.seen.block_clock(self.primary.start).is_none() {
+            if !primary.is_empty() && thread_clocks.seen.block_clock(primary.start).is_none() {
                 (overlapped, watermarks.preceding) =
-                    (self.primary.clone(), watermarks.preceding.min(self.primary.start));
+                    (primary.clone(), watermarks.preceding.min(primary.start));
             }
             if info.scope == ThreadScope::Weak && info.is_plain {
-                let (base, length, is_global) = (area.base, area.length, area.region().is_some());
-                lanes = FastPath { addresses, base, length, bytes: info.bytes, epoch, watermarks, is_global }
-                    .run(&mut shadow, lanes);
+                let (base, is_global) = (area.base, area.region().is_some());
+                lanes = FastPath { addresses, base, bytes: info.bytes, epoch, watermarks, is_global }
+                    .run(shadow, lanes);
                 if lanes == 0 {
                     continue;
                 }
@@ -159,7 +168,8 @@ impl LaunchChecker {
             for lane in bits(lanes) {
                 let (offset, access) = (addresses[lane] - area.base, epoch.by(lane as u32));
                 for (offset, bytes) in pieces(offset, info.bytes, History::PAGE_BYTES) {
-                    let (history, length) = shadow.page(offset, area.length);
+                    let (mut history, length) = shadow.page(offset);
+                    let history = &mut *history;
                     history.note_access(block, &watermarks);
                     let cells =
                         history.cells((offset % History::PAGE_BYTES) as usize, bytes as usize, length, true);
@@ -207,15 +217,13 @@ impl LaunchChecker {
                 }
             }
         }
-        drop(shadow);
-        conflicts.into_iter().for_each(|conflict| self.handle_conflict(warp, area, conflict));
+        conflicts.into_iter().for_each(|conflict| self.handle_conflict(area, conflict));
         signal.inspect(|&write| self.order_after_signal(write));
     }
 
     #[cold]
     fn handle_conflict(
         &mut self,
-        warp: &Warp,
         area: &Area,
         Conflict { lane, address, epoch, verdict, lacks_acquire, staleness }: Conflict,
     ) {
@@ -234,22 +242,30 @@ impl LaunchChecker {
         let is_volatile = |epoch: Epoch| {
             matches!(checked.role_of(checked.origin_of(epoch.stack)), Some(Role::DataLoad | Role::Store))
         };
-        let race = Race {
-            accesses: [(epoch.by(lane as u32), &task), (earlier, other)],
-            space: area.space(),
-            lacks_acquire,
-            staleness,
-            is_volatile: is_volatile(epoch) || is_own && is_volatile(earlier),
-        };
+        let mut accesses = [(epoch.by(lane as u32), &*task), (earlier, &**other)];
+        // Which of two blocks runs first is chance where there are several workers.
+        if self.is_parallel && is_own && staleness.is_none() && earlier.serial() > epoch.serial() {
+            accesses.reverse();
+        }
+        let is_volatile = is_volatile(epoch) || is_own && is_volatile(earlier);
+        let race = Race { accesses, space: area.space(), lacks_acquire, staleness, is_volatile };
+        self.note_race(race, area, address.max(area.bounds.start));
+    }
+
+    pub(super) fn note_race(&self, race: Race<'_>, area: &Area, address: u64) {
+        let [(later, _), (earlier, other)] = race.accesses;
         let key = Key {
             kind: race.kind(),
-            stack: epoch.stack,
+            stack: later.stack,
             other: (earlier.stack, other.serials.start),
             reach: race.reach(),
         };
-        self.note(key, &Warp { lanes: 1 << lane, ..*warp }, |_, _| {
-            area.locate(race.finding(), address.max(area.bounds.start))
-        });
+        let warp = Warp {
+            index: later.thread() / WARP as u32,
+            lanes: 1 << (later.thread() % WARP as u32),
+            ..Warp::default()
+        };
+        self.note_for(key, later.serial(), &warp, |_| area.locate(race.finding(), address));
     }
 
     /// Orders a launch, as a whole, after another whose strong write it has seen.

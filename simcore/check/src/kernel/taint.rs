@@ -98,6 +98,14 @@ pub struct Spills {
     pub taints: Vec<(usize, u32, usize, Taint)>,
 }
 
+impl Spills {
+    #[inline]
+    pub fn reset(&mut self) {
+        self.depths = [0; WARP];
+        self.taints.clear();
+    }
+}
+
 /// The taints of a warp's registers. It holds only those with an undefined lane, which in most warps are none.
 #[derive(Default)]
 pub struct Taints(FxHashMap<u32, Box<Tainted>>);

@@ -40,8 +40,7 @@ impl LaunchChecker {
         let kind = if source.cause == Cause::Shuffle { Kind::AbsentLane } else { Kind::Uninitialised };
         let key = Key::new(kind, self.stack(warp, origin)).with(source.stack);
         let is_in_memory = source.cause == Cause::Memory && !is_local(Space::Generic, source.address);
-        let found = (is_in_memory && !self.findings.contains(key))
-            .then(|| self.look_up(Space::Generic, source.address));
+        let found = is_in_memory.then(|| self.look_up(Space::Generic, source.address));
         self.note(key, warp, |observer, site| {
             let area = if let Some(Lookup::In(area)) = &found { Some(area) } else { None };
             let (cause, action) = match source.cause {
@@ -327,18 +326,14 @@ impl LaunchChecker {
                 self.state(warp).local.store((address % WINDOW_BYTES) as usize, warp.first_lane(), byte)
             }
             Place::In(area @ Area { owner: Owner::Shared { rank, .. }, .. }) => {
-                let mut shadow = area.shadow.lock();
-                // If the check of initialisation is off, the shadow has no bits yet, but shuffles still make values
-                // undefined.
-                shadow.track(area.length);
-                shadow.set_undefined(address - area.base, 1, 1);
+                area.shadow.defined.undefine(address - area.base, 1);
                 self.cluster.blocks[*rank].stored.insert(address - area.base, byte);
             }
             // Setting a bit field writes back the rest of its word as it was.
             Place::In(_) if byte.bits != u8::MAX && byte.source.address.abs_diff(address) < 8 => {}
             Place::In(_) if byte.is_computed => self.report_use(warp, origin, Purpose::Result, byte.source),
             Place::In(area) => {
-                area.shadow.lock().set_undefined(address - area.base, 1, u64::from(byte.bits == u8::MAX))
+                area.shadow.defined.undefine(address - area.base, u64::from(byte.bits == u8::MAX))
             }
         }
     }

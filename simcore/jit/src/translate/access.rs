@@ -6,7 +6,7 @@
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 
-use exec::{DATA, Position};
+use exec::DATA;
 use ir::{
     Access, Class, Indexing, Inst, LOCAL_WINDOW, Op, Pure, SHARED_WINDOW, Space, Type, Use, WARP,
     WINDOW_BYTES,
@@ -94,9 +94,9 @@ impl Translator<'_, '_> {
         results: &[Shape],
         lanes: Value,
     ) -> Operands {
-        let (inst, Position::Before(block) | Position::Waiting(block)) = (&at.0.insts[at.1], at.0.position);
+        let (inst, block, index) = (&at.0.insts[at.1], at.0.position.block(), at.0.offset() + at.1);
         let access = inst.op.access().expect("it is an access");
-        let definition = &self.program.blocks[block.index()].instructions[at.1].definition;
+        let definition = &self.program.blocks[block.index()].instructions[index].definition;
         let (was_local, often_fails) = (
             definition.history.was_local.is_set(),
             definition.history.failed_guards.load(Relaxed) > MOST_FAILED_GUARDS,
@@ -154,7 +154,7 @@ impl Translator<'_, '_> {
                 word_stride: cells.word_stride,
                 span: (memory == Memory::Recorded).then_some(span),
                 is_affine: affine.is_some() && results.first() != Some(&Shape::Splat),
-                instruction: (block.index(), at.1),
+                instruction: (block.index(), index),
             });
         }
         if memory == Memory::Recorded && affine.is_none() && !definition.history.has_descended.is_set() {

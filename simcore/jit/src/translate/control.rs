@@ -195,6 +195,10 @@ impl Translator<'_, '_> {
                 (self.awaited(number, entering), self.side_exit(SideExit::Uncompiled, entering, &here));
             block = self.leave_if(block, self.g.is_set(awaited), side_exit);
         }
+        if let Some(is_refused) = self.observe(node, self.active(divergence)) {
+            let side_exit = self.side_exit(SideExit::Uncompiled, entering, &here);
+            block = self.leave_if(block, is_refused, side_exit);
+        }
         if let (Some(wait), Position::Waiting(at), &cfg::Exit::Jump(next)) =
             (node.wait(), node.position, &node.exit)
             && !wait.op.is_collective()
@@ -263,7 +267,7 @@ impl Translator<'_, '_> {
                 let set = self.g.narrow(Scalar::And, self.predicate(guard).values[0], active);
                 let lanes = [self.variable(true), self.variable(true)];
                 self.writes.extend([(lanes[0], set), (lanes[1], self.g.narrow(Scalar::Xor, set, active))]);
-                let (Position::Before(at) | Position::Waiting(at)) = node.position;
+                let at = node.position.block();
                 let side_exit = self.stop(
                     Reason::Diverged(at),
                     divergence,
@@ -298,7 +302,7 @@ impl Translator<'_, '_> {
                     .map(|&(value, target)| (target, g.narrow(Scalar::And, equal(value), active)))
                     .collect();
                 let lost = moves.iter().fold(active, |left, &(_, lanes)| g.narrow(Scalar::Xor, left, lanes));
-                let (Position::Before(at) | Position::Waiting(at)) = node.position;
+                let at = node.position.block();
                 self.diverge(block, divergence, &moves, Some((lost, Call::NoTarget(at))));
             }
         }

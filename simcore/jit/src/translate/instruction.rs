@@ -267,14 +267,8 @@ impl Translator<'_, '_> {
         [g.narrow(Scalar::Or, against, absent), absent].map(of_members).into_iter().collect()
     }
 
-    /// Puts the sources in the workspace, as the interpreter has its registers, and has the instruction's handler run on them.
-    fn call_out(
-        &mut self,
-        inst: &Inst,
-        sources: &[Operand],
-        results: &[Shape],
-        mut lanes: Value,
-    ) -> Operands {
+    /// Puts the sources of an instruction in the workspace, as the interpreter has its registers, and gives the slots of its operands.
+    pub(super) fn pass_operands(&self, inst: &Inst, sources: &[Operand]) -> Box<[Slot]> {
         let (g, registers) = (&self.g, &self.program.ir.registers);
         let (workspace, vector_bytes) = (g.workspace(), 4 * g.lanes as i32);
         let mut end = 0;
@@ -296,6 +290,20 @@ impl Translator<'_, '_> {
                 g.store(Width::Vector, workspace, offset(index) + number * vector_bytes, vector, None)
             });
         }
+        slots
+    }
+
+    /// Has the instruction's handler run on its operands in the workspace.
+    fn call_out(
+        &mut self,
+        inst: &Inst,
+        sources: &[Operand],
+        results: &[Shape],
+        mut lanes: Value,
+    ) -> Operands {
+        let (g, registers, slots) = (&self.g, &self.program.ir.registers, self.pass_operands(inst, sources));
+        let (workspace, vector_bytes) = (g.workspace(), 4 * g.lanes as i32);
+        let offset = |index: usize| offset_of!(Workspace, operands) as i32 + slots[index].offset as i32;
         match results.first() {
             Some(Shape::Splat) => lanes = 1.number(g),
             Some(shape) if shape.is_uniform() => lanes = ALL_LANES.number(g),

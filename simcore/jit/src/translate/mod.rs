@@ -3,6 +3,7 @@
 mod access;
 mod control;
 mod instruction;
+mod observe;
 mod operand;
 mod probe;
 mod transfer;

@@ -114,7 +114,7 @@ pub fn replay(matches: &ArgMatches, mut variables: Variables, options: &Options)
     let result = crate::run::supervise(&program, variables, options)?;
     // A finding may be why the result differs, and is then what matters.
     Ok(match result.status {
-        _ if result.events.contains(&RunEvent::BadOption) || !result.is_collected => status::USAGE,
+        _ if result.events.contains(&RunEvent::BadOption) || result.collected.is_none() => status::USAGE,
         _ if result.events.contains(&RunEvent::Finding) && !options.checks.is_empty() => status::FINDINGS,
         Ok(status) if status.success() => 0,
         Ok(status) if status.code().is_none() => bail!("the replay ended with {status}"),

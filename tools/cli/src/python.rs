@@ -1,0 +1,29 @@
+//! Puts the hooks of `tools/python/hooks` where any Python finds them through `PYTHONPATH`, with no install into its environment.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+macro_rules! files {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../python/hooks/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = files!("sitecustomize.py" "_cuda_sim/__init__.py" "_cuda_sim/cupy_pool.py");
+
+/// Returns their folder inside `root`. Its name depends on their contents, and it appears whole or not at all.
+pub fn install(root: &Path) -> io::Result<PathBuf> {
+    let folder =
+        root.join(format!("python-{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(FILES)));
+    if !folder.is_dir() {
+        let draft = tempfile::tempdir_in(root)?;
+        for (name, text) in FILES {
+            let path = draft.path().join(name);
+            path.parent().map(fs::create_dir_all).transpose()?;
+            fs::write(path, text)?;
+        }
+        // Another run may have been quicker.
+        fs::rename(draft.path(), &folder)
+            .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })?;
+    }
+    Ok(folder)
+}

@@ -1,14 +1,14 @@
 //! One test for each file of `cases/` on each engine and at each vector width, and one that ptxas agrees it is valid.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use cuda_sim_tests::case::Case;
 use cuda_sim_tests::outcome::LineStyle;
 use cuda_sim_tests::toolkit::{Toolkit, output_of};
-use cuda_sim_tests::{Library, Way, files_in, ways};
+use cuda_sim_tests::{Library, Way, child, files_in, ways};
 use libtest_mimic::{Arguments, Trial};
 use regex_lite::Regex;
 
@@ -29,8 +29,8 @@ fn main() -> Result<ExitCode> {
 
 fn run(path: &Path, way: Way) -> Result<()> {
     let library = Library::from_env()?;
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ptx-case"));
-    command.arg(path).arg("--driver").arg(&library.path).envs(way.variables());
+    let mut command = child(Path::new(env!("CARGO_BIN_EXE_ptx-case")), &way.variables());
+    command.arg(path).arg("--driver").arg(&library.path);
     if let Some(dir) = env::var_os("CUDA_SIM_TEST_RECORD").map(PathBuf::from) {
         fs::create_dir_all(&dir)?;
         let name = path.file_name().unwrap_or_default().display();

@@ -31,7 +31,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup target add aarch64-unknown-linux-gnu
-      - run: scripts/check-aarch64
+      - run: sudo apt-get update && sudo apt-get install --yes qemu-user g++-aarch64-linux-gnu
+      - run: scripts/test-aarch64
 
   action:
     runs-on: ubuntu-24.04

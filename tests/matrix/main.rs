@@ -11,7 +11,7 @@ mod transfer;
 mod wgmma;
 mod wmma;
 
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -60,8 +60,9 @@ fn main() -> Result<ExitCode> {
 }
 
 fn child(job: &str, gpu: &str, width: &str, status: i32) -> Result<()> {
-    let mut command = Command::new(env::current_exe()?);
-    let output = command.args([CHILD, job]).env("CUDA_SIM_GPU", gpu).env("CUDA_SIM_SIMD", width).output()?;
+    let mut command =
+        cuda_sim_tests::child(&env::current_exe()?, &[("CUDA_SIM_GPU", gpu), ("CUDA_SIM_SIMD", width)]);
+    let output = command.args([CHILD, job]).output()?;
     ensure!(
         output.status.code() == Some(status),
         "{}\n{}",

@@ -21,6 +21,24 @@ pub fn profile_dir() -> Result<PathBuf> {
     Ok(dir.context("the running program is in no folder")?.to_owned())
 }
 
+/// Returns a command that runs one of the tests' own programs with these variables. If they choose the portable interpreter, and
+/// `CUDA_SIM_TEST_AARCH64` names a folder, it runs the program of that name there under QEMU.
+pub fn child(program: &Path, variables: &[(&str, &str)]) -> Command {
+    let mut command = Command::new(program);
+    if let Some(dir) =
+        env::var_os("CUDA_SIM_TEST_AARCH64").filter(|_| variables.contains(&("CUDA_SIM_SIMD", "portable")))
+    {
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        // Cargo ends the name of a test's program with a hash.
+        let name =
+            name.rsplit_once('-').filter(|(_, hash)| hash.len() == 16).map_or(&*name, |(name, _)| name);
+        command = Command::new("qemu-aarch64");
+        command.arg(Path::new(&dir).join(name));
+    }
+    command.envs(variables.iter().copied());
+    command
+}
+
 /// The driver library under test.
 #[derive(Clone)]
 pub struct Library {

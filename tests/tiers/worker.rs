@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::process::{self, Child, Command, Stdio};
+use std::process::{self, Child, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{array, env, iter, thread};
@@ -71,9 +71,9 @@ struct Process {
 impl Process {
     fn start(settings: &[(&str, &str)], target: Target) -> Result<Self> {
         let stderr = NamedTempFile::new()?;
-        let mut command = Command::new(env::current_exe()?);
+        let mut command = cuda_sim_tests::child(&env::current_exe()?, settings);
         command.envs([(VARIABLE, "1"), ("CUDA_SIM_HOST_THREADS", "1"), ("CUDA_SIM_GPU", target.gpu())]);
-        command.envs(settings.iter().copied());
+
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen()?).spawn()?;
         Ok(Self { child, stderr: stderr.into_file() })
     }

@@ -6,7 +6,7 @@ mod kernel;
 
 use std::env;
 use std::ffi::{c_int, c_void};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use canaries::{CANARY, Canaries, Canary};
@@ -35,8 +35,8 @@ fn main() -> Result<ExitCode> {
     }
     let trials = SETTINGS.map(|(name, value)| {
         Trial::test(format!("{name}={value}"), move || {
-            let mut child = Command::new(env::current_exe()?);
-            let output = child.envs([(CHILD, "1"), ("CUDA_SIM_GPU", "h100"), (name, value)]).output()?;
+            let variables = [(CHILD, "1"), ("CUDA_SIM_GPU", "h100"), (name, value)];
+            let output = cuda_sim_tests::child(&env::current_exe()?, &variables).output()?;
             let [stdout, stderr] =
                 [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
             let last = stderr.lines().rev().take(8).collect::<Vec<_>>();

@@ -139,7 +139,7 @@ impl<'a> Race<'a> {
                 "put fence.proxy.async after the write, in the writing thread before the barrier"
             }
             Kind::NoncoherentLoad => {
-                "__ldg() and const __restrict__ pointers are only for memory that the launch does not write"
+                "__ldg(), const __restrict__ pointers and textures are only for memory that the launch does not write"
             }
             _ if self.lacks_acquire => {
                 "the flag was seen, but no acquire of enough scope follows: put __threadfence() after \

@@ -155,6 +155,11 @@ impl<'t> Thread<'t, '_> {
     }
 
     #[inline]
+    pub fn is_observed(&self) -> bool {
+        self.context.events.is_some()
+    }
+
+    #[inline]
     pub fn log(&mut self, event: Event) {
         self.context.log(self.index, event);
     }
@@ -212,7 +217,7 @@ impl<'t> Thread<'t, '_> {
     /// Runs what writes to `target`, the last span taken for writing. An observer learns whether that changed it.
     #[inline]
     pub fn fill<R>(&mut self, target: Span<'_>, write: impl FnOnce(&mut Self) -> R) -> R {
-        let old = self.context.events.is_some().then(|| target.to_vec());
+        let old = self.is_observed().then(|| target.to_vec());
         let result = write(self);
         if let Some(old) = old {
             self.context.log_repeat(old == target.to_vec());

@@ -169,7 +169,7 @@ pub enum Spread {
     Selects { first: usize, bits: u64 },
     /// Any bit of a source may change the result.
     Computes,
-    /// Each lane's results depend on other lanes' sources, or on the shared memory that it reads. Any change shows.
+    /// Each lane's results depend on other lanes' sources, or on the shared memory or texels that it reads. Any change shows.
     Mixes,
     /// Each lane gets the value of the lane that it names.
     Shuffles,

@@ -450,7 +450,7 @@ operations! {
 
         Fetch "tex" { fetch: Fetch } if (1..=3).contains(&fetch.geometry.dimensions) && fetch.channel < 4,
             [(Double, 2), (Word, Fetch::SOURCES - 2)] -> [(Word, 4)], Effect::read(Global).through(Proxy::Texture),
-            Stops, Cost::TEXTURE => sampling::fetch(fetch);
+            Mixes, Cost::TEXTURE => sampling::fetch(fetch);
         /// Its sources are a handle and a level.
         Query "query" { ty: Opaque, property: Property },
             [Double, Word] -> [Word], NONE, Stops, Cost::TEXTURE => sampling::query(ty, property);
@@ -459,7 +459,7 @@ operations! {
             if access.loads { Effect::read(Global) } else { Effect::write(Global) }
                 .atomic(access.reduction.is_some())
                 .through(Proxy::Texture),
-            Stops, Cost::TEXTURE => sampling::surface(access);
+            if access.loads { Mixes } else { Stops }, Cost::TEXTURE => sampling::surface(access);
 
         // Time, traps and system calls.
 

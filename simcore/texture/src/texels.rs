@@ -1,6 +1,7 @@
 //! Accesses the memory behind a view while an instruction runs. Every texel that a kernel touches is checked here.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
 
 use super::format::Element;
 
@@ -8,19 +9,42 @@ pub struct Texels {
     host: *mut u8,
     len: u64,
     missed: Cell<Option<u64>>,
+    /// The bytes that were accessed, if an observer needs them.
+    touched: Option<RefCell<Vec<Range<u64>>>>,
+}
+
+#[cold]
+fn note(touched: &mut Vec<Range<u64>>, bytes: Range<u64>) {
+    match touched.last_mut() {
+        Some(last) if last.end == bytes.start => last.end = bytes.end,
+        _ => touched.push(bytes),
+    }
 }
 
 impl Texels {
     /// # Safety
     /// `host` is valid for `len` bytes for as long as the result exists.
     pub unsafe fn new(host: *mut u8, len: u64) -> Self {
-        Self { host, len, missed: Cell::new(None) }
+        Self { host, len, missed: Cell::new(None), touched: None }
+    }
+
+    /// Keeps the bytes of each access for [`Self::take_touched`]. Whole warps must then be sampled lane by lane.
+    pub fn observed(self) -> Self {
+        Self { touched: Some(RefCell::default()), ..self }
+    }
+
+    /// Returns the bytes that have been accessed since the last call.
+    pub fn take_touched(&self) -> Vec<Range<u64>> {
+        self.touched.as_ref().map(RefCell::take).unwrap_or_default()
     }
 
     /// Returns the backing of some bytes. If they are not all there, [`Self::missed`] remembers it.
     #[inline(always)]
     pub fn at(&self, offset: u64, bytes: usize) -> Option<*mut u8> {
         if offset < (self.len + 1).saturating_sub(bytes as u64) {
+            if let Some(touched) = &self.touched {
+                note(&mut touched.borrow_mut(), offset..offset + bytes as u64);
+            }
             return Some(self.host.wrapping_add(offset as usize));
         }
         self.missed.set(Some(offset));

@@ -60,9 +60,10 @@ def test_a_bug_is_found_and_its_twin_is_silent(outside, program, words):
     assert (fixed.returncode, fixed.stderr) == (0, "")
 
 
-def test_a_graph_runs_in_silence(outside):
+def test_a_graph_has_no_finding(outside):
     result = check(outside, GRAPH, "app.py")
-    assert (result.returncode, result.stderr) == (0, "")
+    # At exit, PyTorch's allocator has a warning of its own about the graph's tensors.
+    assert result.returncode == 0 and "cuda-sim:" not in result.stderr, result.stderr
 
 
 def test_a_device_assert_fails_only_its_own_test(outside):

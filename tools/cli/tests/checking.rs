@@ -102,6 +102,24 @@ fn findings_and_coverage_survive_a_crash() {
 }
 
 #[test]
+fn built_in_suppressions_hide_no_access_of_the_users_and_can_be_turned_off() {
+    let app = compile("inside_library", "inside-library", &["-G"]);
+    expect(&mut cuda_sim(&["run", "--check", &app]), 0, "no findings, 1 suppressed");
+    expect(&mut cuda_sim(&["run", "--check", &app, "functor"]), 66, "1 finding (1 race)");
+    expect(&mut cuda_sim(&["run", "--check", "--no-default-suppressions", &app]), 66, "1 finding (1 race)");
+}
+
+#[test]
+fn without_line_information_a_result_in_sarif_still_has_a_file() {
+    let report = format!("{SCRATCH}/plain.sarif");
+    expect(&mut cuda_sim(&["run", "--check", "--report", &report, &PLAIN_APP, "overrun"]), 66, "1 finding");
+    let result = &read_json("plain.sarif")["runs"][0]["results"][0];
+    for location in [&result["locations"][0], &result["relatedLocations"][0]] {
+        assert!(location["physicalLocation"]["artifactLocation"]["uri"].is_string(), "{result}");
+    }
+}
+
+#[test]
 fn a_suppression_accepts_its_finding_and_no_other() {
     let rule =
         |line| format!("version = 1\n[[suppress]]\nfile = 'checked.cu'\nline = {line}\nreason = 'known'\n");

@@ -11,9 +11,9 @@ use super::limits::{self, Uses};
 use crate::driver::driver_with;
 use crate::error::{Error, Result, require};
 use crate::handle::{Handle, object};
-use crate::report;
 use crate::state::context::Active;
 use crate::state::memory;
+use crate::{check, report};
 
 const LAYERED: u32 = 0x01;
 pub const SURFACE_LDST: u32 = 0x02;
@@ -118,7 +118,9 @@ impl Array {
         require(!format.is_compressed() || geometry.dimensions > 1 && !uses.surface)?;
         let (mut view, bytes) = View::array(format, geometry, extent, levels);
         if !has(DEFERRED_MAPPING) {
-            view.address = memory::new_region(context, bytes, Kind::Device)?.start();
+            let region = memory::new_region(context, bytes, Kind::Device)?;
+            check::checker().inspect(|checker| checker.allocated(&region));
+            view.address = region.start();
             array.storage = Some(Storage { context: Arc::clone(context), address: view.address });
         }
         if view.is_mipmap {

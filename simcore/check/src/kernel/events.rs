@@ -21,12 +21,25 @@ use crate::history::Agent;
 use crate::{Check, LazySite, annotations, explain};
 
 const MBARRIER_BYTES: u64 = 8;
+/// The first source of a surface instruction after its handle and its coordinates.
+const SURFACE_DATA: usize = 4;
 
 impl LaunchChecker {
     pub(super) fn run_with_events(&mut self, step: &mut Step<'_, '_>) -> Flow {
         let (warp, origin, effect) = (step.warp(), step.origin(), step.effect());
         if step.spread() == Spread::Forbids {
             step.sources().for_each(|operand| {
+                self.require_defined(&warp, step.slot(operand), origin, Purpose::Address)
+            });
+        }
+        // A store's first sources say where it goes, and the rest are its data.
+        let first_data = match step.op() {
+            Op::StoreMatrix { .. } => Some(1),
+            Op::Surface { access } if !access.loads && access.reduction.is_none() => Some(SURFACE_DATA),
+            _ => None,
+        };
+        if let Op::Surface { .. } = step.op() {
+            (0..SURFACE_DATA).for_each(|operand| {
                 self.require_defined(&warp, step.slot(operand), origin, Purpose::Address)
             });
         }
@@ -37,10 +50,7 @@ impl LaunchChecker {
             (is_tainted || is_pure && effect.reads.is_some()).then(|| self.perturbation_of(step));
         let result = step.run();
         let (mut agent, mut undefined) = (self.cluster.order.agent(effect.completion, None), Vec::new());
-        let (events, stores_rows) = (
-            step.take_events(),
-            matches!(step.op(), Op::StoreMatrix { .. }) && self.has_tainted_source(step),
-        );
+        let events = step.take_events();
         for &(event, lanes) in &events {
             let warp = Warp { lanes, ..warp };
             match event {
@@ -52,6 +62,7 @@ impl LaunchChecker {
                         scope,
                         agent,
                         is_async_proxy: effect.proxy == Proxy::Async,
+                        is_read_only: matches!(step.op(), Op::Fetch { .. }),
                         ..AccessInfo::new(origin, bytes, usage)
                     };
                     self.touch(&warp, address, info, repeats, is_pure.then_some(&mut undefined));
@@ -87,11 +98,8 @@ impl LaunchChecker {
                 }
             }
         }
-        if stores_rows && result.is_ok() {
-            let rows = events.iter().filter_map(|&(event, _)| {
-                if let Event::Touch { address, .. } = event { Some(address) } else { None }
-            });
-            self.store_undefined_rows(step, &rows.collect::<Vec<_>>());
+        if let Some(first_data) = first_data.filter(|_| result.is_ok() && self.has_tainted_source(step)) {
+            self.store_undefined_data(step, first_data, &events);
         }
         match perturbation.filter(|_| result.is_ok() && (is_tainted || !undefined.is_empty())) {
             Some(mut perturbation) => {
@@ -193,12 +201,16 @@ impl LaunchChecker {
         }
     }
 
-    /// Makes undefined the bytes that a matrix store has taken from undefined bits. It finds them by storing those bits inverted.
-    fn store_undefined_rows(&mut self, step: &mut Step<'_, '_>, rows: &[u64]) {
-        const ROW_BYTES: u64 = 16;
+    /// Makes undefined the bytes that a matrix or surface store has taken from undefined bits. It finds them by storing those bits inverted.
+    fn store_undefined_data(&mut self, step: &mut Step<'_, '_>, first_data: usize, events: &[(Event, u32)]) {
         let (warp, Perturbation { sources, .. }) = (step.warp(), self.perturbation_of(step));
-        let addresses = || rows.iter().flat_map(|&row| row..row + ROW_BYTES);
-        let taints = sources.iter().skip(1).filter_map(|(_, tainted)| tainted.as_ref());
+        let addresses = || {
+            events.iter().flat_map(|&(event, _)| match event {
+                Event::Touch { address, bytes, .. } => address..address + bytes,
+                _ => 0..0,
+            })
+        };
+        let taints = sources.iter().skip(first_data).filter_map(|(_, tainted)| tainted.as_ref());
         let Some(first) = taints
             .flat_map(|tainted| bits(tainted.lanes).map(|lane| tainted.of(lane)))
             .max_by_key(|taint| taint.computed)
@@ -206,7 +218,7 @@ impl LaunchChecker {
             return;
         };
         let mut store = |inverts: bool| -> Vec<u64> {
-            for (operand, (values, tainted)) in sources.iter().enumerate().skip(1) {
+            for (operand, (values, tainted)) in sources.iter().enumerate().skip(first_data) {
                 let undefined =
                     |lane| tainted.as_ref().filter(|_| inverts).map_or(0, |tainted| tainted.of(lane).bits);
                 step.write(operand, &std::array::from_fn(|lane| values[lane] ^ undefined(lane)));

@@ -217,9 +217,9 @@ impl Perturbation {
     }
 
     /// Returns the taint of an arithmetic result. A few trials do not vary every bit that arithmetic could, so all
-    /// bytes between those that did vary count as undefined.
+    /// bits from the lowest that did vary, to the end of the highest one's byte, count as undefined.
     fn computed(&self, differing: u64, lane: usize) -> Taint {
-        let (low, high) = (differing.trailing_zeros() / 8 * 8, differing.leading_zeros() / 8 * 8);
+        let (low, high) = (differing.trailing_zeros(), differing.leading_zeros() / 8 * 8);
         Taint { bits: u64::MAX >> high >> low << low, computed: u8::MAX, source: self.blame(lane) }
     }
 

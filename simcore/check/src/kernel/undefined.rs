@@ -149,7 +149,7 @@ impl LaunchChecker {
     }
 
     /// Runs a step that has no side effects with each pattern, and then as it is. `memory` has the address and the
-    /// undefined bits of each undefined byte of shared memory that it reads.
+    /// undefined bits of each undefined byte of memory that it reads.
     pub(super) fn run_perturbed(
         &mut self,
         step: &mut Step<'_, '_>,

@@ -1,6 +1,7 @@
 //! Runs `tex` and `tld4`.
 
 use std::array::from_fn;
+use std::ops::Range;
 
 use ir::texture::{Fetch, Mode};
 use ir::{Use, WARP, Words, bits};
@@ -8,6 +9,7 @@ use passes::Slot;
 use texture::{Detail, Opaque, Request, Sampler, Sampling, Texel, Texels};
 
 use super::{Recent, groups, missing_memory, texels_of};
+use crate::Event;
 use crate::context::{Context, Flow, RegisterFile, Trap, Warp};
 use crate::fault::FaultKind;
 use crate::lanes::Lane;
@@ -155,6 +157,8 @@ impl VectorHandler for Fetcher {
                 }
                 // SAFETY: it ends with this group.
                 let texels = unsafe { texels_of(context, hint, view, Use::Read) };
+                let is_observed = context.events.is_some();
+                let texels = if is_observed { texels.observed() } else { texels };
                 let Some(sampling) = Sampling::new(view, sampler, &texels, self.0.geometry, self.0.whole)
                 else {
                     let message = format!("a {} fetch from a {} texture", self.0.geometry, view.geometry);
@@ -162,18 +166,34 @@ impl VectorHandler for Fetcher {
                 };
                 // Sampling a whole warp overwrites every lane's results, so it needs them all to have this texture.
                 let mut left = mask;
-                if self.is_plain() && mask == warp.lanes && mask.count_ones() >= FEWEST_FOR_VECTORS {
+                if self.is_plain()
+                    && mask == warp.lanes
+                    && mask.count_ones() >= FEWEST_FOR_VECTORS
+                    && !is_observed
+                {
                     let coordinates = [words(COORDINATES), words(COORDINATES + 1)];
                     left &= !sampling.sample_warp(words(LAYER), coordinates, &mut results);
                 }
-                if left != 0 {
-                    let lanes = Lanes { mask: left, texels: &texels, results: &mut results };
+                while left != 0 {
+                    // An observer needs to know which lane read which texel.
+                    let mask = if is_observed { left & left.wrapping_neg() } else { left };
+                    left &= !mask;
+                    let lanes = Lanes { mask, texels: &texels, results: &mut results };
                     // SAFETY: they are this instruction's sources.
                     unsafe { self.lane_by_lane(&sampling, lanes, (registers, sources, warp)) }.map_err(
                         |(lane, offset)| {
                             missing_memory(context, Opaque::Texture, view, offset, warp.thread(lane))
                         },
                     )?;
+                    for Range { start, end } in texels.take_touched() {
+                        let touch = Event::Touch {
+                            address: view.address + start,
+                            bytes: end - start,
+                            usage: Use::Read,
+                            repeats: false,
+                        };
+                        context.log(warp.thread(mask.trailing_zeros() as usize), touch);
+                    }
                 }
             }
             for (&slot, values) in targets.iter().zip(&results) {

@@ -9,6 +9,7 @@ use ir::{Use, WARP, bits};
 use texture::{Opaque, Texel, Texels, View};
 
 use super::{Recent, deliver, groups, missing_memory, texels_of};
+use crate::Event;
 use crate::context::{Context, Flow, Trap, Warp};
 use crate::fault::FaultKind;
 use crate::program::{Handler, Instruction};
@@ -140,13 +141,27 @@ impl Handler for Accessor {
                     let word = |index: usize| unsafe { registers.get::<u32>(sources[index], warp, lane) };
                     let (at, thread) = (from_fn(|axis| word(1 + axis) as i32), warp.thread(lane));
                     results[lane] = match self.locate(view, extent, bytes, at, thread)? {
-                        Some(offset) => self.perform(
-                            view,
-                            &texels,
-                            offset,
-                            bytes as usize,
-                            from_fn(|index| word(4 + index)),
-                        ),
+                        Some(offset) => {
+                            let element = || texels.read(offset, bytes as usize);
+                            let old = context.events.is_some().then(element);
+                            let result = self.perform(
+                                view,
+                                &texels,
+                                offset,
+                                bytes as usize,
+                                from_fn(|index| word(4 + index)),
+                            );
+                            if let (Some(old), None) = (old, texels.missed()) {
+                                let usage = if self.0.reduction.is_some() { Use::Atomic } else { usage };
+                                let (address, repeats) =
+                                    (view.address + offset, usage == Use::Write && old == element());
+                                context.log(
+                                    thread,
+                                    Event::Touch { address, bytes: bytes.into(), usage, repeats },
+                                );
+                            }
+                            result
+                        }
                         None => [0; 4],
                     };
                     if let Some(offset) = texels.missed() {

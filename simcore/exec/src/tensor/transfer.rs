@@ -7,7 +7,7 @@ use semantics::tensor::{Element, Mode, OUT_OF_BOUNDS_NAN, Position, TensorMap, U
 
 use crate::atomic::updater;
 use crate::thread::{Address, Span, Thread};
-use crate::{FaultKind, Flow};
+use crate::{Event, FaultKind, Flow};
 
 /// The longest row has 256 elements of 8 bytes.
 const MAX_ROW_BYTES: usize = 2048;
@@ -99,6 +99,28 @@ impl Transfer {
         self.inside.start * self.unit.shared_bytes..self.inside.end * self.unit.shared_bytes
     }
 
+    /// Tells an observer which bytes of a row in shared memory are which in global memory, unless its elements are packed.
+    fn log_row(
+        &self,
+        thread: &mut Thread,
+        (shared, row): (Address, usize),
+        global: Address,
+        event: impl Fn(u64, u64, u64) -> Event,
+    ) {
+        if !thread.is_observed() || self.unit.global_bytes != self.unit.shared_bytes {
+            return;
+        }
+        let inside = self.inside_bytes();
+        for (piece, place) in self.pieces(shared, row) {
+            let (start, end) = (piece.start.max(inside.start), piece.end.min(inside.end));
+            if start < end {
+                let offsets = [place + start - piece.start, start - inside.start, end - start]
+                    .map(|offset| offset as u64);
+                thread.log(event(shared.generic + offsets[0], global.generic + offsets[1], offsets[2]));
+            }
+        }
+    }
+
     /// Copies the box to shared memory, and returns the bytes that complete the barrier's transaction.
     pub fn load(&self, thread: &mut Thread, to: Address) -> Flow<usize> {
         let shared = self.shared_span(thread, to, Use::Write)?;
@@ -122,6 +144,11 @@ impl Transfer {
             if let Some(address) = address {
                 let global = thread.span(address, self.inside.len() * unit.global_bytes, 1, Use::Read)?;
                 self.read_row(global, &mut buffer[self.inside_bytes()]);
+                self.log_row(thread, (to, row), address, |shared, global, bytes| Event::Copy {
+                    to: shared,
+                    from: global,
+                    bytes,
+                });
             }
             let bytes = if address.is_some() { &buffer } else { &outside };
             self.pieces(to, row).for_each(|(piece, place)| shared.write(place, &bytes[piece]));
@@ -176,7 +203,14 @@ impl Transfer {
             let global = thread.span(address, bytes, align, usage)?;
             match &reduction {
                 Some(update) => global.reduce(values, &**update),
-                None => thread.fill(global, |_| global.write(0, &values[..bytes])),
+                None => {
+                    thread.fill(global, |_| global.write(0, &values[..bytes]));
+                    self.log_row(thread, (from, row), address, |shared, global, bytes| Event::Copy {
+                        to: global,
+                        from: shared,
+                        bytes,
+                    });
+                }
             }
         }
         Ok(())

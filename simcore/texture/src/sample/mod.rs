@@ -9,6 +9,7 @@ use super::{AddressMode, Encoding, Filter, Geometry, Level, Sampler, Texel, Texe
 
 /// A filter's weights are multiples of one part in this many.
 const STEPS: i64 = 256;
+const CANONICAL_NAN: u32 = 0x7fff_ffff;
 
 /// How a fetch chooses its level of detail.
 #[derive(Clone, Copy)]
@@ -379,7 +380,8 @@ impl Sum {
 
     #[inline(always)]
     fn texel(self) -> Texel {
-        self.0.map(|sum| (sum as f32).to_bits())
+        // The NaN that arithmetic gives depends on the host.
+self.0.map(|sum| if sum.is_nan() { CANONICAL_NAN } else { (sum as f32).to_bits() })
     }
 }
 

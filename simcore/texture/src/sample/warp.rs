@@ -64,7 +64,7 @@ impl Sampling<'_> {
                 }
             }
             if self.sampler.filter == Filter::Linear {
-                // Which NaN a sum has depends on how the compiler orders its operands.
+                // The path for single lanes makes a NaN canonical.
                 for lane in 0..WARP {
                     values[lane] = (sums[lane] as f32).to_bits();
                     unserved[lane] |= u32::from((sums[lane] as f32).is_nan());

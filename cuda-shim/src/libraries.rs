@@ -42,8 +42,8 @@ const LIBRARIES: &[Library] = &[
         file: "libtorch_cuda",
         name: "PyTorch",
         sees_future_gpu: false,
-        advice: "PyTorch's wheels on PyPI have no PTX; install conda-forge's build, which has: \
-                 `CONDA_OVERRIDE_CUDA=12.9 conda install -c conda-forge pytorch-gpu`",
+        advice: "PyTorch's wheels on PyPI have no PTX, so its operators must run on the host: start Python under `cuda-sim run`, \
+                 without -I, -E, -S or `--torch-operators simulated`",
     },
 ];
 

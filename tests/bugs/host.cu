@@ -305,3 +305,48 @@ CASE(unwritten_output) {
         cudaMemcpy(host, padded, count * sizeof(Padded), cudaMemcpyDeviceToHost);
     cudaMemcpy(host, rows, 3 * pitch, cudaMemcpyDeviceToHost);
 }
+
+// The twin's kernel selects, so only its count says how much it has written.
+//@ bug: short_grid unwritten-output
+__global__ void copy_all(const int *in, int *out) {
+    out[threadIdx.x] = in[threadIdx.x]; // <- short_grid
+}
+__global__ void select_zeros(const int *in, int *count, int *out) {
+    if (!in[threadIdx.x])
+        out[atomicAdd(count, 1)] = threadIdx.x;
+}
+CASE(short_grid) {
+    int host[64], *in = zeros(64), *out = fresh(64);
+    if (bug)
+        copy_all<<<1, 32>>>(in, out);
+    else
+        select_zeros<<<1, 32>>>(in, zeros(1), out);
+    cudaMemcpy(host, out, sizeof host, cudaMemcpyDeviceToHost); // <- short_grid
+}
+
+// The body of a conditional node follows what precedes its graph.
+//@ bug: body_before_alloc use-before-alloc
+__global__ void set_in_body(int *cell) {
+    *cell = 1; // <- body_before_alloc
+}
+CASE(body_before_alloc) {
+    cudaStream_t stream = new_stream(cudaStreamNonBlocking), other = new_stream(cudaStreamNonBlocking);
+    cudaGraph_t graph;
+    cudaGraphCreate(&graph, 0);
+    cudaGraphNodeParams node = {cudaGraphNodeTypeConditional};
+    cudaGraphConditionalHandleCreate(&node.conditional.handle, graph, 1, cudaGraphCondAssignDefault);
+    node.conditional.size = 1;
+    cudaGraphNode_t added;
+    cudaGraphAddNode(&added, graph, nullptr, nullptr, 0, &node);
+    int *cell;
+    cudaMallocAsync(&cell, sizeof(int), stream);
+    cudaStreamBeginCaptureToGraph(other, node.conditional.phGraph_out[0], nullptr, nullptr, 0, cudaStreamCaptureModeGlobal);
+    set_in_body<<<1, 1, 0, other>>>(cell);
+    cudaStreamEndCapture(other, nullptr);
+    cudaGraphExec_t executable;
+    cudaGraphInstantiate(&executable, graph, 0);
+    if (bug)
+        set_in_body<<<1, 1, 0, other>>>(cell);
+    else
+        cudaGraphLaunch(executable, stream);
+}

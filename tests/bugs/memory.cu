@@ -318,3 +318,12 @@ __global__ void two_arrays(int *out, int count, int pick) {
     *out = first[pick] + second[pick];
 }
 CASE(next_local) { two_arrays<<<1, 1>>>(fresh(1), 8 + bug, 3); }
+
+// The twin uses three of the four elements, as where a compiler has widened the load.
+//@ bug: used_vector_end out-of-bounds
+template <bool BUG> __global__ void add_elements(const int *in, int *out) {
+    int x, y, z, w;
+    asm volatile("ld.v4.s32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(in)); // <- used_vector_end
+    *out = x + (BUG ? w : z);
+}
+CASE(used_vector_end) { TWIN(add_elements)<<<1, 1>>>(zeros(3), fresh(1)); }

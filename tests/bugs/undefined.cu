@@ -168,15 +168,15 @@ CASE(bit_field) {
 
 // Only the lowest byte is written, and a sum carries undefined bits upwards alone.
 //@ bug: sum_of_padding uninitialised
-__global__ void double_byte(int *cell, int mask) {
+__global__ void double_byte(const int *cell, int *out, int mask) {
     int word = *cell; // <- sum_of_padding
     asm("add.s32 %0, %0, %0;" : "+r"(word));
-    cell[1] = word & mask; // <- sum_of_padding
+    *out = word & mask; // <- sum_of_padding
 }
 CASE(sum_of_padding) {
-    int *cell = fresh(2);
+    int *cell = fresh(1);
     cudaMemset(cell, 1, 1);
-    double_byte<<<1, 1>>>(cell, bug ? 0x3ff : 0x1ff);
+    double_byte<<<1, 1>>>(cell, fresh(1), bug ? 0x3ff : 0x1ff);
 }
 
 // The fixed twin has memory that the host can write.

@@ -92,14 +92,16 @@ fn resolve(call: &str, addresses: &[usize]) -> Site {
     let runtime = frames.iter().enumerate().take_while(is_runtime).last();
     let call = base_name(runtime.map_or(call, |(_, frame)| bare_name(frame))).to_owned();
     // A launch comes through the compiler's stubs. The outermost has the kernel's name, unless a tail call has removed it.
-let stubs = frames.iter().rposition(|frame| bare_name(frame).contains("__device_stub_")).map_or(0, |last| {
- let is_kernels = |frame: &Frame| {
-   let (stub, name) = (bare_name(&frames[last]), bare_name(frame).rsplit("::").next().unwrap_or_default());
-   stub.ends_with(name) || stub.contains(&format!("{}{name}", name.len()))
- };
- last + 1 + usize::from(frames.get(last + 1).is_some_and(is_kernels))
-});
-let own = stubs.max(runtime.map_or(0, |(depth, _)| depth + 1));
+    let stubs =
+        frames.iter().rposition(|frame| bare_name(frame).contains("__device_stub_")).map_or(0, |last| {
+            let is_kernels = |frame: &Frame| {
+                let (stub, name) =
+                    (bare_name(&frames[last]), bare_name(frame).rsplit("::").next().unwrap_or_default());
+                stub.ends_with(name) || stub.contains(&format!("{}{name}", name.len()))
+            };
+            last + 1 + usize::from(frames.get(last + 1).is_some_and(is_kernels))
+        });
+    let own = stubs.max(runtime.map_or(0, |(depth, _)| depth + 1));
     let mut frames: Vec<Frame> = frames.into_iter().skip(own).take(MOST_KEPT).collect();
     frames.truncate(
         frames.iter().position(|frame| bare_name(frame) == "main").map_or(MOST_KEPT, |main| main + 1),

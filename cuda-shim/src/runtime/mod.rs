@@ -4,6 +4,7 @@
 #[cfg(feature = "cuda-runtime")]
 mod handshake;
 mod nvidia;
+mod operators;
 mod simulator;
 mod storage;
 mod table;

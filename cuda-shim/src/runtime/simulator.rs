@@ -21,6 +21,7 @@ pub fn find(id: &[u8; 16]) -> Option<*const Address> {
         b"cuda-sim table 1" => Some(PUBLIC.as_ptr()),
         b"cuda-sim replays" => Some(REPLAY.as_ptr()),
         b"cuda-sim testing" => Some(TESTING.as_ptr()),
+        b"cuda-sim pytorch" => Some(super::operators::TABLE.as_ptr()),
         _ => None,
     }
 }
@@ -29,11 +30,11 @@ extern "C" fn switch_trace(is_on: i32) {
     trace::switch(is_on != 0);
 }
 
-extern "C" fn push_range(name: Text) {
+pub extern "C" fn push_range(name: Text) {
     trace::push_range(name.c_str().unwrap_or_default().to_string_lossy().into());
 }
 
-extern "C" fn pop_range() {
+pub extern "C" fn pop_range() {
     trace::pop_range();
 }
 

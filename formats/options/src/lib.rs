@@ -93,6 +93,13 @@ pub const SPECS: &[Spec] = &[
         apply: |options, value| ptx_files(value).map(|files| options.override_files = files),
     },
     Spec {
+        name: "torch-operators",
+        value: Some("WHERE"),
+        help: "Where PyTorch's own operators run: host, simulated, or auto (the default), which simulates them if they have PTX for the GPU",
+        // The hook in Python reads the variable itself.
+        apply: |_, value| choice(value, &[("auto", ()), ("host", ()), ("simulated", ())]),
+    },
+    Spec {
         name: "check",
         value: Some("LIST"),
         help: "Look for bugs, and exit with 66 on a finding: mem, race, init and sync (the default), leak, api",

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{LazySite, Site};
+use crate::dataflow;
 use crate::explain;
 use crate::volatile::{self, Role};
 use crate::written::{self, Root};
@@ -54,6 +55,9 @@ pub struct CheckedKernel {
     /// The origins of the barriers at which all threads must be at the same instruction.
     aligned_barriers: FxHashSet<Origin>,
     volatile_roles: FxHashMap<Origin, Role>,
+    /// The bytes that are used of each vector load whose last elements are not.
+    pub(crate) used_bytes: FxHashMap<Origin, u64>,
+    pub(crate) has_data_dependent_stores: bool,
     /// It has an entry for each basic block that may be the last in which a thread does something, if the kernel waits.
     convergence_by_block: Vec<Option<Convergence>>,
     /// Whether the kernel has a barrier or a collective.
@@ -155,6 +159,8 @@ impl CheckedKernel {
             has_independent_blocks: !ir.ops().any(depends_on_other_blocks),
             shared_granule: sizes.map(|access| access.size() as u64).min().filter(|_| is_synchronous),
             written_roots: written::roots(ir),
+            used_bytes: dataflow::used_bytes(ir),
+            has_data_dependent_stores: dataflow::has_data_dependent_stores(ir),
             has_run_clean: AtomicBool::new(false),
             volatile_roles,
             kernel,

@@ -9,6 +9,7 @@ mod annotations;
 mod bitmap;
 mod checked_kernel;
 mod clock;
+mod dataflow;
 mod defined;
 pub mod explain;
 mod history;
@@ -36,7 +37,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub use reports::{Check, Checks, Finding, Frame, Kind, Site};
 use timeline::Work;
 pub use timeline::{StreamClock, Task, Timeline};
-pub use transfer::{CheckedTransfer, Ending};
+pub use transfer::{CheckedTransfer, Ending, define, undefine, undefined_runs};
 
 /// Computes the site of a call on demand, since that is slow and is seldom needed.
 pub type LazySite = Arc<dyn Fn() -> Site + Send + Sync>;

@@ -89,6 +89,7 @@ impl Checker {
     /// Notes that a stream allocates a region, which exists already.
     pub fn allocated_in(&self, stream: StreamInfo, region: &Region) {
         let task = self.timeline().add(stream, None, Work::Unchecked);
+        task.start();
         annotations::shadow(region).lifetime.lock().state = State::AllocatedBy(task.serials.start);
     }
 
@@ -100,11 +101,12 @@ impl Checker {
 
     /// Adds a graph's allocation to the timeline. The caller must call the result when the stream reaches it.
     pub fn plan_allocation(&self, stream: StreamInfo, region: Arc<Region>) -> impl FnOnce() + use<> {
-        let (serial, is_undefined) =
-            (self.timeline().add(stream, None, Work::Unchecked).serials.start, self.is_on(Check::Init));
+        let (task, is_undefined) =
+            (self.timeline().add(stream, None, Work::Unchecked), self.is_on(Check::Init));
         move || {
+            task.start();
             let shadow = annotations::shadow(&region);
-            shadow.lifetime.lock().state = State::AllocatedBy(serial);
+            shadow.lifetime.lock().state = State::AllocatedBy(task.serials.start);
             shadow.defined.reset(!is_undefined);
         }
     }

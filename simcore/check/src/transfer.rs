@@ -120,6 +120,17 @@ impl CheckedTransfer {
         }
     }
 
+    /// Checks an operator that runs on the host. What it writes is defined, unless [`undefine`] says otherwise.
+    pub fn run_operator(&self, memory: &Memory, reads: &[Buffer], writes: &[Buffer]) {
+        let _alone = self.checker.slices.exclusive();
+        self.task.start();
+        reads.iter().for_each(|buffer| self.access(memory, buffer, Use::Read));
+        for buffer in writes {
+            self.access(memory, buffer, Use::Write);
+            define(memory, buffer);
+        }
+    }
+
     /// Reports the undefined bytes that a copy takes to the host, unless they look like padding.
     fn check_output(&self, memory: &Memory, source: &Buffer) {
         let Some((first, width, rows)) = source.footprint() else { return };
@@ -131,6 +142,16 @@ impl CheckedTransfer {
             }
         }
         let (bytes, widest) = (source.shape().bytes(), shadow.defined.widest_store().into());
+        let writer = shadow
+            .lifetime
+            .lock()
+            .writer
+            .clone()
+            .and_then(|(kernel, stack)| Some((kernel.upgrade()?, stack)));
+        // A kernel that selects or compacts leaves the end of its output unused.
+        if writer.as_ref().is_some_and(|(kernel, _)| kernel.has_data_dependent_stores) {
+            runs.pop_if(|run| run.start > 0 && run.end == bytes);
+        }
         let Some(index) = padding::first_missing(&runs, bytes, widest) else { return };
         let missing: u64 = runs.iter().map(|run| run.end - run.start).sum();
         let message = format!(
@@ -138,10 +159,7 @@ impl CheckedTransfer {
             memory::bytes(bytes),
             memory::bytes(missing)
         );
-        let writer = shadow.lifetime.lock().writer.clone();
-        let writer = writer.and_then(|(kernel, stack)| {
-            Some(kernel.upgrade()?.site(stack).with_action("the rest is written"))
-        });
+        let writer = writer.map(|(kernel, stack)| kernel.site(stack).with_action("the rest is written"));
         let sites = std::iter::once(self.task.site(self.epoch(Use::Read))).chain(writer);
         let finding = Finding::new(Kind::UnwrittenOutput, message, sites)
             .with_note("write all of it, clear it first, or copy only what was written");
@@ -206,6 +224,29 @@ impl CheckedTransfer {
         let finding = Race::between([(epoch, task), (earlier, &other)], space_of(&region)).finding();
         checker
             .report(Finding { memory: Some(place_in(&region, offset)), ..finding }.with_provenance(&region));
+    }
+}
+
+/// Returns the runs of undefined bytes in a buffer, counted from its address.
+pub fn undefined_runs<'a>(memory: &'a Memory, buffer: &'a Buffer) -> impl Iterator<Item = Range<u64>> {
+    buffer.footprint().into_iter().flat_map(move |(first, width, rows)| {
+        rows.flat_map(move |address| {
+            let skipped = address - buffer.origin().0;
+            undefined_in(memory, first, address, width)
+                .into_iter()
+                .map(move |run| run.start + skipped..run.end + skipped)
+        })
+    })
+}
+
+pub fn define(memory: &Memory, buffer: &Buffer) {
+    copy_definedness(memory, buffer, None);
+}
+
+pub fn undefine(memory: &Memory, addresses: Range<u64>) {
+    let Some(first) = memory.find(addresses.start) else { return };
+    for (region, offset, bytes) in parts(memory, &first, addresses.start, addresses.end - addresses.start) {
+        annotations::shadow(&region).defined.undefine(offset, bytes);
     }
 }
 

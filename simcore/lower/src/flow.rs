@@ -136,14 +136,17 @@ impl<'k> Decoder<'_, '_, 'k> {
     /// together, so that one thread's end of a `wgmma` is everyone's, as programs assume.
     pub fn converge_warpgroup(&mut self) {
         if !self.follows(is_warpgroup_barrier) {
-            let unused = self.constant(Class::Word, 0);
-            self.wait(
-                Op::Barrier {
-                    barrier: Barrier { kind: BarrierKind::Warpgroup, plain: false, aligned: true },
-                },
-                &[unused; 2],
-            );
+            self.meet_warpgroup();
         }
+    }
+
+    /// Waits for the four warps of the warpgroup, which orders all that they have done so far.
+    pub fn meet_warpgroup(&mut self) {
+        let (barrier, unused) = (
+            Barrier { kind: BarrierKind::Warpgroup, plain: false, aligned: true },
+            self.constant(Class::Word, 0),
+        );
+        self.wait(Op::Barrier { barrier }, &[unused; 2]);
     }
 }
 

@@ -143,6 +143,11 @@ impl Buffer {
         }
     }
 
+    /// Returns where the host has the first byte. It stays there until the memory is freed or shared.
+    pub fn host_address(&self) -> usize {
+        self.rows().first.expose_provenance()
+    }
+
     fn rows(&self) -> Rows {
         let (place, address) = (self.place, self.place.address);
         let pin = if let Storage::Region(region, _) = &self.storage {

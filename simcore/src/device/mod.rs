@@ -2,6 +2,7 @@
 
 mod context;
 mod host_memory;
+mod operator;
 mod patience;
 mod queue;
 mod sampler;
@@ -14,6 +15,7 @@ mod transfer;
 pub use context::{Context, Limit, LimitError};
 pub use launch::{Footprint, Gpu, Refusal, StreamKind};
 pub use memory::{Buffer, Place, Shape};
+pub use operator::Tensor;
 pub use profile::{Attribute, Profile, ProfileError};
 pub use sampler::{Compilation, KernelTime, Sampler};
 pub use scheduler::{LaunchReport, Scheduler, SchedulerConfig};

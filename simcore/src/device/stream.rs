@@ -313,14 +313,14 @@ impl Stream {
     }
 
     /// Returns the markers to wait for. The legacy stream counts as busy while any blocking stream is.
-    fn outstanding(self: &Arc<Self>) -> Vec<Marker> {
+    pub(super) fn outstanding(self: &Arc<Self>) -> Vec<Marker> {
         match self.kind {
             StreamKind::Legacy => self.context.scheduler.pending_before(self),
             _ => vec![Marker::tail(self)],
         }
     }
 
-    fn submit(self: &Arc<Self>, work: Work, after: Option<Marker>) -> Result<Marker, StreamError> {
+    pub(super) fn submit(self: &Arc<Self>, work: Work, after: Option<Marker>) -> Result<Marker, StreamError> {
         self.context.scheduler.submit(self, work, after)
     }
 }

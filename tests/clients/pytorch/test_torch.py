@@ -108,9 +108,11 @@ def test_distilgpt2_generates_the_same_tokens():
     assert tokens[0] == tokens[1] and len(tokens[0][0]) == prompt.input_ids.shape[1] + 16
 
 
-def test_a_gpu_for_which_there_is_no_ptx_is_refused(outside):
-    program = (
-        "import contextlib, torch\nwith contextlib.suppress(RuntimeError): torch.ones(4096, device='cuda').half() + 1"
-    )
-    run = outside("cuda-sim", "run", "--gpu", "h100", "--", "python", "-c", program)
-    assert run.returncode == 69 and "--gpu rtx5090" in run.stderr, run.stderr
+def test_without_ptx_for_the_gpu_operators_run_on_the_host_or_are_refused(outside):
+    def run(*options):
+        program = "import torch; print((torch.ones(4096, device='cuda').half() + 1).sum().item())"
+        return outside("cuda-sim", "run", "--gpu", "h100", *options, "--", "python", "-c", program)
+
+    assert run().stdout == "8192.0\n"
+    refused = run("--torch-operators", "simulated")
+    assert refused.returncode and "cuda-sim: error" in refused.stderr and "PTX" in refused.stderr, refused.stderr

@@ -46,11 +46,9 @@ pub fn complete(mut variables: Variables, options: &Options) -> Result<Variables
     let library = find_library(&program)?;
     let folder = driver_folder(&library, &program)?;
     frameworks::arrange(&mut variables, options, folder.parent().unwrap_or(&folder), &folder);
-    if frameworks::needs_bounds(options) {
-        let hooks = python::install(folder.parent().unwrap_or(&folder))
-            .context("cannot write the hooks for Python")?;
-        add(&mut variables, "PYTHONPATH", hooks.as_os_str(), Place::First);
-    }
+    let hooks =
+        python::install(folder.parent().unwrap_or(&folder)).context("cannot write the hooks for Python")?;
+    add(&mut variables, "PYTHONPATH", hooks.as_os_str(), Place::First);
     // With no `PATH`, programs are looked for in the system's folders.
     if lookup(&variables, "PATH").is_some() {
         add(&mut variables, "PATH", folder.as_os_str(), Place::First);

@@ -51,6 +51,7 @@ pub fn arrange(variables: &mut Variables, options: &Options, root: &Path, driver
 
     variables.insert("CUDA_SIM_NVRTC_SOURCES".into(), root.join("sources").into());
 
+    variables.insert("CUDA_SIM_NO_POOLS".into(), if needs_bounds(options) { "1" } else { "" }.into());
     // With this back end each tensor is an allocation of its own, which is freed in the order of its streams.
     let names = ["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"];
     let (name, mut settings) = names
@@ -72,7 +73,7 @@ pub fn arrange(variables: &mut Variables, options: &Options, root: &Path, driver
 
 /// Returns whether frameworks must give up their pools. Arrays that are cut from one large allocation have no bounds, and reuse what
 /// others wrote.
-pub fn needs_bounds(options: &Options) -> bool {
+fn needs_bounds(options: &Options) -> bool {
     options.checks.has(Check::Mem) || options.checks.has(Check::Init)
 }
 

@@ -8,7 +8,20 @@ macro_rules! files {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../python/hooks/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = files!("sitecustomize.py" "_cuda_sim/__init__.py" "_cuda_sim/cupy_pool.py");
+const FILES: &[(&str, &str)] = files!(
+    "sitecustomize.py"
+    "_cuda_sim/__init__.py"
+    "_cuda_sim/cupy_pool.py"
+    "_cuda_sim/torch_operators/__init__.py"
+    "_cuda_sim/torch_operators/capture.py"
+    "_cuda_sim/torch_operators/cuda_only.py"
+    "_cuda_sim/torch_operators/generators.py"
+    "_cuda_sim/torch_operators/operands.py"
+    "_cuda_sim/torch_operators/operator.py"
+    "_cuda_sim/torch_operators/rules.py"
+    "_cuda_sim/torch_operators/simulator.py"
+    "_cuda_sim/torch_operators/undefined.py"
+);
 
 /// Returns their folder inside `root`. Its name depends on their contents, and it appears whole or not at all.
 pub fn install(root: &Path) -> io::Result<PathBuf> {

@@ -127,6 +127,13 @@ impl LaunchChecker {
                         }
                         self.follow_definedness(step, lanes, &area, &addresses, &mut results);
                     }
+                    Lookup::In(area)
+                        if self
+                            .grid
+                            .checked
+                            .used_bytes
+                            .get(&origin)
+                            .is_some_and(|&used| area.holds(address, used)) => {}
                     Lookup::In(area) => self.report_outside(&alone, info.bad_access(address), Some(&area)),
                     Lookup::Nowhere => self.report_outside(&alone, info.bad_access(address), None),
                     Lookup::Elsewhere => {

@@ -381,7 +381,7 @@ impl Sum {
     #[inline(always)]
     fn texel(self) -> Texel {
         // The NaN that arithmetic gives depends on the host.
-self.0.map(|sum| if sum.is_nan() { CANONICAL_NAN } else { (sum as f32).to_bits() })
+        self.0.map(|sum| if sum.is_nan() { CANONICAL_NAN } else { (sum as f32).to_bits() })
     }
 }
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 # The module of this package whose `install` is called after each framework's import.
-_ADAPTERS = {"cupy": "cupy_pool"}
+_ADAPTERS = {"cupy": "cupy_pool", "torch": "torch_operators"}
 
 
 class _Finder:

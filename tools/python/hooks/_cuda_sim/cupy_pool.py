@@ -6,6 +6,7 @@ As with CuPy's pool, freeing waits for nothing, and the memory counts as reused 
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from typing import Any
 
@@ -60,4 +61,5 @@ def _allocate(size: int) -> Any:
 
 
 def install() -> None:
-    cupy.cuda.set_allocator(_allocate)
+    if os.environ.get("CUDA_SIM_NO_POOLS"):
+        cupy.cuda.set_allocator(_allocate)

@@ -17,7 +17,7 @@ pub fn lower(d: &mut Decoder) -> Result<Cost> {
         commit_or_wait(d, Groups::Products)?;
         // Programs assume that one warp's end of a product is everyone's.
         if waits {
-            d.converge_warpgroup();
+            d.meet_warpgroup();
         }
         return Ok(Cost::OTHER);
     }

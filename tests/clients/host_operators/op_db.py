@@ -17,7 +17,9 @@ SAMPLES = 4
 GOAL = 0.99
 TOLERANCES = {torch.float32: {"rtol": 1e-3, "atol": 1e-3}, torch.bfloat16: {"rtol": 0.05, "atol": 0.05}}
 # Their values are undefined, or come from another random stream, so only their shapes and types are compared.
-UNCOMPARED = re.compile(r"empty|rand|dropout|normal|uniform|bernoulli|multinomial|cauchy|exponential|geometric|lowrank|rrelu|fractional|attention")
+UNCOMPARED = re.compile(
+    r"empty|rand|dropout|normal|uniform|bernoulli|multinomial|cauchy|exponential|geometric|lowrank|rrelu|fractional|attention"
+)
 
 
 # A GPU has no kernel for these either.
@@ -37,14 +39,22 @@ def on_cpu(value, widens=False):
 
 def outputs(op, arguments, keywords, backward):
     results = [each for each in tree_leaves(op(*arguments, **keywords)) if isinstance(each, torch.Tensor)]
-    inputs = [each for each in tree_leaves((arguments, keywords)) if isinstance(each, torch.Tensor) and each.requires_grad]
-    sums = [(each.cfloat().abs() if each.is_complex() else each).sum() for each in results if each.requires_grad and each.layout == torch.strided]
+    inputs = [
+        each for each in tree_leaves((arguments, keywords)) if isinstance(each, torch.Tensor) and each.requires_grad
+    ]
+    sums = [
+        (each.cfloat().abs() if each.is_complex() else each).sum()
+        for each in results
+        if each.requires_grad and each.layout == torch.strided
+    ]
     gradients = torch.autograd.grad(sums, inputs, allow_unused=True) if backward and sums and inputs else []
     return [each.detach().cpu() for each in [*results, *gradients] if each is not None]
 
 
 def compare(op, dtype):
-    backward = op.supports_autograd and dtype in op.supported_backward_dtypes("cuda") & op.supported_backward_dtypes("cpu")
+    backward = op.supports_autograd and dtype in op.supported_backward_dtypes("cuda") & op.supported_backward_dtypes(
+        "cpu"
+    )
     for sample in itertools.islice(op.sample_inputs("cuda", dtype, requires_grad=backward), SAMPLES):
         given = (sample.input, *sample.args), sample.kwargs
         copies, wide = tree_map(on_cpu, given), tree_map(lambda value: on_cpu(value, True), given)
@@ -80,7 +90,11 @@ def main():
     parser.add_argument("--only", default="", metavar="REGEX", help="only the operators whose names match")
     only = parser.parse_args().only
     warnings.simplefilter("ignore")
-    ops = [op for op in op_db if re.search(only, op.name) and op.name not in CPU_ONLY and TOLERANCES.keys() & op.supported_dtypes("cuda")]
+    ops = [
+        op
+        for op in op_db
+        if re.search(only, op.name) and op.name not in CPU_ONLY and TOLERANCES.keys() & op.supported_dtypes("cuda")
+    ]
     failed = set()
     for op in ops:
         name = f"{op.name}.{op.variant_test_name}".rstrip(".")
@@ -90,7 +104,14 @@ def main():
             except Exception as error:
                 failed.add(name)
                 print(f"FAILED {name} {dtype}: {' '.join(str(error).split())[:200]}", flush=True)
-        lacking = {torch.int64, torch.uint8, torch.bool, torch.float16, torch.bfloat16, torch.complex64} - op.supported_dtypes("cuda")
+        lacking = {
+            torch.int64,
+            torch.uint8,
+            torch.bool,
+            torch.float16,
+            torch.bfloat16,
+            torch.complex64,
+        } - op.supported_dtypes("cuda")
         if accepted := sorted(str(dtype) for dtype in lacking if accepts(op, dtype)):
             print(f"ACCEPTED {name}: {' '.join(accepted)}", flush=True)
     print(f"{len(ops) - len(failed)} of {len(ops)} operators agree")

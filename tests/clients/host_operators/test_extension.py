@@ -13,7 +13,9 @@ PROGRAM = f"""
 @pytest.mark.parametrize("gpu", ["rtx5090", "h100"])
 def test_an_extension_is_right_and_its_bugs_are_found(outside, gpu):
     def run(*arguments):
-        return outside("cuda-sim", "run", "--gpu", gpu, "--check", "python", "app.py", *arguments, files={"app.py": PROGRAM})
+        return outside(
+            "cuda-sim", "run", "--gpu", gpu, "--check", "python", "app.py", *arguments, files={"app.py": PROGRAM}
+        )
 
     right = run("0", "current")
     assert (right.returncode, right.stdout) == (0, f"{sum(n * n for n in range(101))}.0\n"), right.stderr

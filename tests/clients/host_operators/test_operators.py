@@ -171,7 +171,11 @@ RACE = """
 """
 
 
-@pytest.mark.parametrize(("program", "kind", "line"), [(UNDEFINED, "unwritten-output", 6), (RACE, "stream-race", 6)], ids=["undefined", "race"])
+@pytest.mark.parametrize(
+    ("program", "kind", "line"),
+    [(UNDEFINED, "unwritten-output", 6), (RACE, "stream-race", 6)],
+    ids=["undefined", "race"],
+)
 def test_the_checks_see_exactly_the_elements_that_are_used(outside, program, kind, line):
     bug, fixed = (run(outside, program.format(index), "--check") for index in (0, 1))
     assert bug.returncode == 66 and kind in bug.stderr and f"app.py:{line}" in bug.stderr, bug.stderr

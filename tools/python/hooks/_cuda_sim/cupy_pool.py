@@ -57,7 +57,9 @@ def _allocate(size: int) -> Any:
         allocation = _Allocation(size, stream)
     except _runtime.CUDARuntimeError:
         return pool.malloc(size)
-    return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(allocation.address, size, allocation, _runtime.getDevice()), 0)
+    return cupy.cuda.MemoryPointer(
+        cupy.cuda.UnownedMemory(allocation.address, size, allocation, _runtime.getDevice()), 0
+    )
 
 
 def install() -> None:

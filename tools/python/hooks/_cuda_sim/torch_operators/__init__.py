@@ -15,20 +15,22 @@ _libraries: list[object] = []
 def _has_ptx() -> bool:
     """Returns whether the build has PTX of the device's family or an older one."""
     major, _ = torch.cuda.get_device_capability(0)
-    return any(int(version) // 10 <= major for version in re.findall(r"compute_(\d+)", torch._C._cuda_getArchFlags() or ""))
+    return any(
+        int(version) // 10 <= major for version in re.findall(r"compute_(\d+)", torch._C._cuda_getArchFlags() or "")
+    )
 
 
 def _register() -> None:
     choice = os.environ.get("CUDA_SIM_TORCH_OPERATORS", "").lower()
     if choice == "simulated" or choice != "host" and _has_ptx():
         return
-    from . import operator, simulator
+    from . import kernels, simulator
 
     if simulator.is_loaded():
         _libraries.append(torch.library.Library("aten", "IMPL"))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-            operator.register(_libraries[0])
+            kernels.register(_libraries[0])
 
 
 def install() -> None:

@@ -30,7 +30,9 @@ def _softmax_of(overload: Kernel, self: Tensor, dim: int, half_to_float: bool) -
     return overload(self.float() if half_to_float else self, dim, False)
 
 
-def _softmax_gradient(overload: Kernel, grad_output: Tensor, output: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
+def _softmax_gradient(
+    overload: Kernel, grad_output: Tensor, output: Tensor, dim: int, input_dtype: torch.dtype
+) -> Tensor:
     return overload(grad_output, output.to(grad_output.dtype), dim, grad_output.dtype).to(input_dtype)
 
 
@@ -79,7 +81,10 @@ def cudnn_batch_norm(**given: Any) -> tuple[Tensor, ...]:
 
 @_kernel
 def cudnn_batch_norm_backward(**given: Any) -> Any:
-    saved = [given[name] for name in ("grad_output", "input", "weight", "running_mean", "running_var", "save_mean", "save_var")]
+    saved = [
+        given[name]
+        for name in ("grad_output", "input", "weight", "running_mean", "running_var", "save_mean", "save_var")
+    ]
     return aten.native_batch_norm_backward(*saved, True, given["epsilon"], [True] * 3)
 
 
@@ -95,7 +100,9 @@ def cudnn_grid_sampler_backward(self: Tensor, grid: Tensor, grad_output: Tensor)
 
 
 @_kernel
-def _fused_rms_norm(input: Tensor, normalized_shape: list[int], weight: Tensor | None, eps: float | None) -> tuple[Tensor, Tensor]:
+def _fused_rms_norm(
+    input: Tensor, normalized_shape: list[int], weight: Tensor | None, eps: float | None
+) -> tuple[Tensor, Tensor]:
     wide, axes = _wide(input), list(range(-len(normalized_shape), 0))
     scale = (wide.square().mean(axes, keepdim=True) + (torch.finfo(wide.dtype).eps if eps is None else eps)).rsqrt()
     return (wide * scale * (1 if weight is None else weight)).to(input.dtype).contiguous(), scale
@@ -103,11 +110,18 @@ def _fused_rms_norm(input: Tensor, normalized_shape: list[int], weight: Tensor |
 
 @_kernel
 def _fused_rms_norm_backward(
-    grad_out: Tensor, input: Tensor, normalized_shape: list[int], rstd: Tensor, weight: Tensor | None, output_mask: list[bool]
+    grad_out: Tensor,
+    input: Tensor,
+    normalized_shape: list[int],
+    rstd: Tensor,
+    weight: Tensor | None,
+    output_mask: list[bool],
 ) -> tuple[Tensor | None, Tensor | None]:
     normal, scaled = _wide(input) * rstd, _wide(grad_out) * (1 if weight is None else weight)
     of_input = (scaled - normal * (scaled * normal).mean(list(range(-len(normalized_shape), 0)), keepdim=True)) * rstd
-    of_weight = None if weight is None or not output_mask[1] else (grad_out * normal).sum_to_size(weight.shape).to(weight.dtype)
+    of_weight = (
+        None if weight is None or not output_mask[1] else (grad_out * normal).sum_to_size(weight.shape).to(weight.dtype)
+    )
     return of_input.to(input.dtype) if output_mask[0] else None, of_weight
 
 
@@ -117,9 +131,15 @@ def _gates(gates: Tensor, bias: Tensor | None, count: int) -> Any:
 
 @_kernel
 def _thnn_fused_lstm_cell(
-    input_gates: Tensor, hidden_gates: Tensor, cx: Tensor, input_bias: Tensor | None = None, hidden_bias: Tensor | None = None
+    input_gates: Tensor,
+    hidden_gates: Tensor,
+    cx: Tensor,
+    input_bias: Tensor | None = None,
+    hidden_bias: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
-    admit, forget, cell, emit = (a + b for a, b in zip(_gates(input_gates, input_bias, 4), _gates(hidden_gates, hidden_bias, 4)))
+    admit, forget, cell, emit = (
+        a + b for a, b in zip(_gates(input_gates, input_bias, 4), _gates(hidden_gates, hidden_bias, 4))
+    )
     admit, forget, cell, emit = admit.sigmoid(), forget.sigmoid(), cell.tanh(), emit.sigmoid()
     state = forget * cx + admit * cell
     return tuple(each.to(cx.dtype) for each in (emit * state.tanh(), state, torch.cat([admit, forget, cell, emit], 1)))
@@ -132,19 +152,30 @@ def _thnn_fused_lstm_cell_backward_impl(
     (admit, forget, cell, emit), squashed = _gates(workspace, None, 4), _wide(cy).tanh()
     of_output, of_state = (0 if each is None else each for each in (grad_hy, grad_cy))
     of_state = of_state + of_output * emit * (1 - squashed**2)
-    parts = [of_state * cell * admit * (1 - admit), of_state * cx * forget * (1 - forget), of_state * admit * (1 - cell**2)]
+    parts = [
+        of_state * cell * admit * (1 - admit),
+        of_state * cx * forget * (1 - forget),
+        of_state * admit * (1 - cell**2),
+    ]
     of_gates = torch.cat([*parts, of_output * squashed * emit * (1 - emit)], 1).to(cx.dtype)
     return of_gates, (of_state * forget).to(cx.dtype), of_gates.sum(0) if has_bias else None
 
 
 @_kernel
 def _thnn_fused_gru_cell(
-    input_gates: Tensor, hidden_gates: Tensor, hx: Tensor, input_bias: Tensor | None = None, hidden_bias: Tensor | None = None
+    input_gates: Tensor,
+    hidden_gates: Tensor,
+    hx: Tensor,
+    input_bias: Tensor | None = None,
+    hidden_bias: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     given, hidden = _gates(input_gates, input_bias, 3), _gates(hidden_gates, hidden_bias, 3)
     reset, update = (given[0] + hidden[0]).sigmoid(), (given[1] + hidden[1]).sigmoid()
     new = (given[2] + reset * hidden[2]).tanh()
-    return tuple(each.to(hx.dtype) for each in (new + update * (hx - new), torch.cat([reset, update, new, _wide(hx), hidden[2]], 1)))
+    return tuple(
+        each.to(hx.dtype)
+        for each in (new + update * (hx - new), torch.cat([reset, update, new, _wide(hx), hidden[2]], 1))
+    )
 
 
 @_kernel
@@ -157,13 +188,21 @@ def _thnn_fused_gru_cell_backward(grad_hy: Tensor, workspace: Tensor, has_bias: 
 
 
 def _attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, dropout: float = 0, is_causal: bool = False, **options: Any
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    dropout: float = 0,
+    is_causal: bool = False,
+    **options: Any,
 ) -> Tensor:
     """Every back end computes as the plain one does, once PyTorch has found that one of those that are enabled takes the arguments."""
     aten._fused_sdp_choice(query, key, value, mask, dropout, is_causal, **options)
     with sdpa_kernel(SDPBackend.MATH):
         arguments = (query, key, value, mask, dropout, is_causal)
-        return aten.scaled_dot_product_attention.default._op_dk(torch.DispatchKey.CompositeImplicitAutograd, *arguments, **options)
+        return aten.scaled_dot_product_attention.default._op_dk(
+            torch.DispatchKey.CompositeImplicitAutograd, *arguments, **options
+        )
 
 
 def _without_cudnn(overload: Any, *arguments: Any) -> Any:

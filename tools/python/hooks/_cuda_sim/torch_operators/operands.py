@@ -15,7 +15,19 @@ CPU = torch.device("cpu")
 class Operand:
     """Where a tensor on the device is. It does not keep the memory allocated, and neither does a kernel in a graph."""
 
-    __slots__ = ("address", "dtype", "host", "is_conj", "is_neg", "is_undefined", "offset", "shape", "storage_bytes", "strides", "usage")
+    __slots__ = (
+        "address",
+        "dtype",
+        "host",
+        "is_conj",
+        "is_neg",
+        "is_undefined",
+        "offset",
+        "shape",
+        "storage_bytes",
+        "strides",
+        "usage",
+    )
 
     def __init__(self, tensor: torch.Tensor, usage: int) -> None:
         self.address: int = tensor.data_ptr() if tensor.numel() else 0
@@ -27,7 +39,9 @@ class Operand:
 
     def span(self) -> int:
         """Returns the number of bytes from its first element to the end of its last."""
-        return int((1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))) * self.dtype.itemsize)
+        return int(
+            (1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))) * self.dtype.itemsize
+        )
 
     def laid_over(self, storage: torch.UntypedStorage, offset: int) -> torch.Tensor:
         tensor = torch.empty(0, dtype=self.dtype, device=storage.device).set_(storage, offset, self.shape, self.strides)

@@ -13,6 +13,8 @@ def _names(names: str) -> re.Pattern[str]:
     return re.compile("|".join(names.split()))
 
 
+# The types of half precision, each with the type that it is computed in.
+NARROW = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
 # These launch no kernel: they allocate, copy bytes, change a tensor's layout, or choose among other operators. Views are kept too.
 KEPT = _names(r"""
     empty empty_strided _efficientzerotensor resize_ set_ is_set_to record_stream _local_scalar_dense is_pinned _pin_memory
@@ -22,7 +24,9 @@ KEPT = _names(r"""
 # Their kernels are for every device, and yet reach those for CUDA without the dispatcher.
 ALSO_REPLACED = ("convolution", "convolution_backward")
 # They write their first argument without reading it.
-OVERWRITING = _names("copy_ fill_ zero_ uniform_ normal_ random_ bernoulli_ exponential_ cauchy_ log_normal_ geometric_")
+OVERWRITING = _names(
+    "copy_ fill_ zero_ uniform_ normal_ random_ bernoulli_ exponential_ cauchy_ log_normal_ geometric_"
+)
 # The CPU has these operators for some types that CUDA lacks.
 _LACKS: dict[re.Pattern[str], Callable[[torch.dtype], bool]] = {
     _names(r"""
@@ -44,15 +48,15 @@ NO_HALVES = _names(r"""
 _HOST_ARGUMENTS = {"indices": _names("index _index_put_impl_ _unsafe_index"), "scalars": _names("_foreach_.*")}
 _HOST_ARGUMENTS |= dict.fromkeys(("input_lengths", "target_lengths"), _names("_ctc_loss.*"))
 
-NARROW = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
-
 
 def may_be_on_host(operator: str, argument: str) -> bool:
     return argument in _HOST_ARGUMENTS and bool(_HOST_ARGUMENTS[argument].fullmatch(operator))
 
 
 def mixed_devices(operator: str, first: torch.device, second: torch.device) -> NoReturn:
-    raise RuntimeError(f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}! ({operator})")
+    raise RuntimeError(
+        f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}! ({operator})"
+    )
 
 
 def lacks_of(operator: str) -> list[Callable[[torch.dtype], bool]]:

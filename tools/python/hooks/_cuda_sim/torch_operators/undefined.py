@@ -60,5 +60,7 @@ def mark(outputs: list[Operand], trials: list[Outputs | None]) -> None:
             differs |= (_bytes_of(trial[index]) != actual).any(-1) if trial and is_comparable else True
         if differs.any():
             flags = torch.zeros(output.span(), dtype=torch.bool, device=CPU)
-            flags.as_strided((*output.shape, size), (*(stride * size for stride in output.strides), 1)).copy_(differs.unsqueeze(-1))
+            flags.as_strided((*output.shape, size), (*(stride * size for stride in output.strides), 1)).copy_(
+                differs.unsqueeze(-1)
+            )
             simulator.undefine(output.address, flags)

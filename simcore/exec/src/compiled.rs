@@ -227,10 +227,10 @@ impl Scheduler<'_> {
         let places: SmallVec<[_; 4]> =
             [(at, lanes.0[index])].into_iter().chain(others.filter(|place| place.1 != 0)).collect();
         let is_runnable = places.iter().fold(0, |all, place| all | place.1) == group.live.0[index];
-        // SAFETY: the caller's promise.
         if lanes.0[index] == 0
             || !is_runnable
             || !self.is_quiet(warp)
+            // SAFETY: the caller's promise.
             || !unsafe { tier.import(warp, &places, &mut self.context) }
         {
             return Ok(None);

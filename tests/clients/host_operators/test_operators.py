@@ -97,6 +97,16 @@ def test_layers_whose_kernels_are_only_for_cuda(kind):
     torch.testing.assert_close(results(copy.deepcopy(layer).cuda(), x.cuda()), results(layer, x), atol=1e-4, rtol=1e-4)
 
 
+def test_a_layer_norm_of_halves_keeps_its_statistics_in_f32():
+    inputs = [(torch.randn(150, 256) / 2 - 20).half(), torch.rand(256).half()]
+
+    def norm(x, weight):
+        return nn.functional.layer_norm(x, [256], weight)
+
+    found, expected = (gradients(norm, *map(move, inputs)) for move in (torch.Tensor.cuda, torch.Tensor.float))
+    torch.testing.assert_close(found, expected, atol=0.01, rtol=0.002)
+
+
 def test_products_of_bytes():
     a, b = torch.randint(-2, 3, (2, 32, 32))
     assert torch.equal(torch._int_mm(a.char().cuda(), b.char().cuda().T).cpu().long(), a @ b.T)

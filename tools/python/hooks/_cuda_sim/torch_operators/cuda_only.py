@@ -10,6 +10,8 @@ import torch  # type: ignore[import-not-found]
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel  # type: ignore[import-not-found]
 
+from .operands import replace
+
 aten = torch.ops.aten
 Kernel = Callable[..., Any]
 
@@ -70,6 +72,23 @@ def _masked_scale(self: Tensor, mask: Tensor, scale: float) -> Tensor:
 def native_dropout(input: Tensor, p: float, train: bool | None, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     output, mask = _fused_dropout(input, 1 if train is False else 1 - p, generator)
     return output, mask.bool()
+
+
+def _all_wide(given: dict[str, Any]) -> Any:
+    return replace(given, Tensor, lambda each: _wide(each) if each.is_floating_point() else each)
+
+
+@_kernel
+def native_layer_norm(**given: Any) -> tuple[Tensor, ...]:
+    """CUDA keeps the statistics in f32, where the CPU rounds them to the input's type."""
+    output, *statistics = aten.native_layer_norm(**_all_wide(given))
+    return output.to(given["input"].dtype), *statistics
+
+
+@_kernel
+def native_layer_norm_backward(**given: Any) -> tuple[Tensor | None, ...]:
+    gradients = zip(aten.native_layer_norm_backward(**_all_wide(given)), ("input", "weight", "bias"))
+    return tuple(None if gradient is None else gradient.to(given[name].dtype) for gradient, name in gradients)
 
 
 @_kernel

@@ -38,7 +38,9 @@ _LACKS: dict[re.Pattern[str], Callable[[torch.dtype], bool]] = {
     _names("searchsorted"): lambda dtype: dtype == torch.bool,
 }
 # CUDA sums their products in f32. The CPU does too, but slowly.
-WIDENED = _names("mm bmm addmm_? addbmm_? baddbmm_? addmv_? v?dot _addmm_activation convolution(_backward)?")
+WIDENED = _names(
+    "mm bmm addmm_? addbmm_? baddbmm_? addmv_? v?dot _addmm_activation convolution(_backward)? native_group_norm.*"
+)
 # Neither has half precision for these. For any other, the CPU's lack of it is made up for in f32.
 NO_HALVES = _names(r"""
     _?linalg_.* cholesky.* _cholesky.* geqrf ormqr triangular_solve lu_unpack special_(?!entr|i[01]e?$|xlog1py).* i?gammac?_?

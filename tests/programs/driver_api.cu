@@ -63,6 +63,8 @@ void modules(bool tries_refusals) {
     CUDA(cuModuleGetGlobal(&offset, &size, first, "offset"));
     CHECK_EQ(size, 4);
     CUDA(cuMemcpyHtoD(offset, &value, sizeof value));
+    // The copy may only have been staged, and a non-blocking stream would not wait for it.
+    CUDA(cuCtxSynchronize());
     CUstream stream;
     CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     CHECK_EQ(scaled(function, stream), 130);

@@ -9,16 +9,17 @@ const MOST_RUNS_IN_PERIOD: usize = 64;
 
 /// Returns whether the runs repeat at least twice through all of the copy, and never start a period.
 fn is_periodic(runs: &[Range<u64>], bytes: u64) -> bool {
-    let repeats_after = |count: usize| {
-        let period = runs[count].start - runs[0].start;
-        let mut pairs = runs.iter().zip(&runs[count..]);
-        period >= LEAST_PERIOD
-            && runs[0].start > 0
+    let period_of = |count: usize| runs[count].start - runs[0].start;
+    let repeats_after = |&count: &usize| {
+        let (period, mut pairs) = (period_of(count), runs.iter().zip(&runs[count..]));
+        runs[0].start > 0
             && runs[count - 1].end <= period
             && runs[runs.len() - count].start + period >= bytes
             && pairs.all(|(run, next)| (run.start + period..(run.end + period).min(bytes)) == *next)
     };
-    (1..=(runs.len() / 2).min(MOST_RUNS_IN_PERIOD)).any(repeats_after)
+    (1..=(runs.len() / 2).min(MOST_RUNS_IN_PERIOD))
+        .find(repeats_after)
+        .is_some_and(|count| period_of(count) >= LEAST_PERIOD)
 }
 
 /// Returns the index of the first run that is no padding. `widest` is the size of the widest value that was stored, and so no

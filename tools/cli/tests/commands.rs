@@ -134,7 +134,7 @@ fn run_and_env_work_from_an_awkward_path() {
     };
     assert_eq!(
         links.join(" "),
-        "libcuda.so libcuda.so.1 libcuda_sim_compilers.so libnvidia-ml.so libnvidia-ml.so.1 nvidia-smi"
+        "compute-sanitizer libcuda.so libcuda.so.1 libcuda_sim_compilers.so libnvidia-ml.so libnvidia-ml.so.1 nvidia-smi"
     );
     assert!(result.contains("9.0") && result.ends_with("answer 42"), "{result}");
     assert!(preload.starts_with("libm.so.6:") && preload.split(':').count() == 3, "{preload}");

@@ -211,7 +211,7 @@ fn listed_libraries_get_their_own_treatment() {
     assert_eq!(expect(&mut run("libcublas.so.0", newer_ptx), 0, ""), "13.0 0\n");
     assert_eq!(expect(&mut run("libother.so", newer_ptx), 69, "--gpu rtx5090"), "9.0 209\n");
     assert_eq!(
-        expect(&mut run("libtorch_cuda.so", machine_code), 69, "install conda-forge's build"),
+        expect(&mut run("libtorch_cuda.so", machine_code), 69, "its operators must run on the host"),
         "9.0 209\n"
     );
 

@@ -55,7 +55,9 @@ impl Code {
                     owner().inspect(|library| prebuilt::add(image, library));
                 }
                 Ok(match code {
-                    Self::Unusable(error, _) => Self::Unusable(error, owner()),
+                    Self::Unusable(error, _) => {
+                        Self::Unusable(error, owner().or_else(|| libraries::package_at(image.address())))
+                    }
                     code => code,
                 })
             }

@@ -215,6 +215,9 @@ fn listed_libraries_get_their_own_treatment() {
         "9.0 209\n"
     );
 
+    std::fs::create_dir_all(format!("{SCRATCH}/site-packages/fast")).unwrap();
+    expect(&mut run("site-packages/fast/_C.so", machine_code), 69, "part of the Python package `fast`");
+
     let checked = |name, threads, status, message| {
         let library = format!("{SCRATCH}/{name}");
         expect(&mut cuda_sim(&["run", "--check", &loader, &library, threads]), status, message)

@@ -4,8 +4,9 @@ import pytest
 
 PROGRAM = f"""
     import sys, torch
-    from torch.utils.cpp_extension import load
-    load("ours_%d" % torch.cuda.get_device_capability()[0], [{str(Path(__file__).with_name("extension.cu"))!r}], is_python_module=False)
+    from torch.utils.cpp_extension import CUDA_HOME, load
+    load("ours_%d" % torch.cuda.get_device_capability()[0], [{str(Path(__file__).with_name("extension.cu"))!r}], is_python_module=False,
+         extra_ldflags=["-Wl,-rpath,%s/lib" % CUDA_HOME])
     print(torch.ops.ours.sum_of_squares(torch.arange(100.0, device="cuda"), int(sys.argv[1]), sys.argv[2] == "own").item())
 """
 

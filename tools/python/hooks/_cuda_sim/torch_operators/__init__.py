@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import warnings
 
 import torch  # type: ignore[import-not-found]
@@ -33,7 +34,15 @@ def _register() -> None:
             kernels.register(_libraries[0])
 
 
+def _separate_extensions() -> None:
+    """Gives this build its own folder of extensions. PyTorch does so itself only where no variable names the folder."""
+    if folder := os.environ.get("TORCH_EXTENSIONS_DIR"):
+        shared = re.sub(r"/for-torch-[^/]*$", "", folder)
+        os.environ["TORCH_EXTENSIONS_DIR"] = f"{shared}/for-torch-{torch.__version__}-{sys.implementation.cache_tag}"
+
+
 def install() -> None:
     """Waits until PyTorch starts CUDA, so that a process may still fork, and one that uses no GPU pays nothing."""
     if torch.version.cuda:
+        _separate_extensions()
         torch.cuda._lazy_call(_register)
